@@ -1,4 +1,4 @@
-//! The kernels of the examples. Each program in `bin/` launches one, and checks what it gives.
+//! The kernels of the examples. The programs in `bin/` launch them, and check what they give.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -6,8 +6,14 @@
 #[cfg(not(target_arch = "nvptx64"))]
 extern crate std;
 
+pub mod classic;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod cli;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod demo;
 pub mod hello;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod network;
 pub mod pipeline;
 pub mod spmv;
+pub mod vectors;

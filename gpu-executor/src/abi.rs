@@ -13,6 +13,7 @@ pub use crate::global::RawSlice;
 pub use crate::kernel::Image;
 pub use crate::lanes::instruction;
 pub use crate::plain::{Borrowed, PerThread, Pointer, enter_threads};
+pub use crate::requests::layout::{Header, Rings, slot};
 pub use crate::spawn::backlog_words;
 pub use crate::task::{AwaitAnyFuture, Forms, InPlace};
 
@@ -39,47 +40,6 @@ pub mod control {
 pub struct Shape {
     pub blocks: [u32; 3],
     pub threads: [u32; 3],
-}
-
-/// Word offsets in the rings of one block of a resident kernel, which lie in mapped host memory.
-///
-/// The host alone writes requests and the cursor, and the block alone writes replies. Request `n` and
-/// its reply use entry `n % ENTRIES`, and each is whole once its first word is `n + 1`.
-#[derive(Clone, Copy, Debug)]
-pub struct Rings {
-    request_len: u32,
-    reply_len: u32,
-}
-
-impl Rings {
-    pub const ENTRIES: u32 = 16;
-    /// The number of the first request of this stay.
-    pub const CURSOR: u32 = 0;
-    /// In a request: the block's rank in its team, plus the team's size times 65536. Zero says to leave.
-    pub const TEAM: u32 = 1;
-    pub const REQUEST_BODY: u32 = 2;
-    pub const REPLY_BODY: u32 = 1;
-    /// Entries do not share cache lines.
-    const LINE: u32 = 16;
-
-    pub const fn of<Q: crate::Message, A: crate::Message>() -> Self {
-        Self {
-            request_len: (Self::REQUEST_BODY + Q::WORDS).next_multiple_of(Self::LINE),
-            reply_len: (Self::REPLY_BODY + A::WORDS).next_multiple_of(Self::LINE),
-        }
-    }
-
-    pub const fn words(self) -> u32 {
-        Self::LINE + Self::ENTRIES * (self.request_len + self.reply_len)
-    }
-
-    pub const fn request(self, number: u32) -> u32 {
-        Self::LINE + number % Self::ENTRIES * (self.request_len + self.reply_len)
-    }
-
-    pub const fn reply(self, number: u32) -> u32 {
-        self.request(number) + self.request_len
-    }
 }
 
 /// A matrix as the copy engine knows it. The simulator reads this form, and the driver encodes it.

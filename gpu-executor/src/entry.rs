@@ -87,7 +87,7 @@ pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
     arch::declare::<Plan<S, R, WARP_REGISTERS>>();
     // SAFETY: the caller's promise.
     let (control, arguments) = unsafe { parameters::<P>(words) };
-    header::init(control);
+    header::init(control, R::WARPGROUPS * 4);
 
     let warp = arch::uniform(arch::warp());
     let place = Plan::<S, R, WARP_REGISTERS>::FIRST;

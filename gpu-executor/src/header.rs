@@ -1,9 +1,10 @@
 //! The start of shared memory: the address of the control record, a resident kernel's place in its ring,
-//! and a run queue for each warp.
+//! how many warps are in warpgroups, and a run queue for each warp.
 
 use crate::abi::{Words, control};
 use crate::arch::{self, shared};
 
+const GROUPED_WARPS: u32 = 12;
 /// A word for each lane, at which it aims the atomic operations that it has no part in.
 pub const SINK: u32 = 16;
 const QUEUES: u32 = SINK + 128;
@@ -16,8 +17,9 @@ pub const fn bytes(warps: u32) -> u32 {
 }
 
 /// Every warp does this first, so that a panic can be reported from then on.
-pub fn init(control: u64) {
+pub fn init(control: u64, grouped_warps: u32) {
     set_control(control);
+    shared::store(GROUPED_WARPS, grouped_warps);
     shared::check_start();
     arch::per_lane(|lane| shared::take_byte(ready_bytes(arch::warp()) + lane.index()));
     shared::store_once(abort_count(arch::warp()), 0);
@@ -38,6 +40,11 @@ pub fn control() -> Words {
 /// The word that holds the number of the next request.
 pub fn request_cursor() -> u32 {
     8
+}
+
+/// How many warps run the calling task, for code that has no task handle to tell by.
+pub fn task_warps() -> u32 {
+    if arch::agreed(arch::warp() < shared::load(GROUPED_WARPS)) { 4 } else { 1 }
 }
 
 pub fn ready_bytes(warp: u32) -> u32 {

@@ -77,8 +77,8 @@ pub use atomic::{Atomic, AtomicInteger, Atomics, BlockAtomics, BlockScope, Devic
 pub use element::{Element, Float, Scalar};
 pub use float::GpuFloat;
 pub use global::{
-    Chunk, Chunks, Claim, Counter, Counters, DisjointSlice, Exchange, GlobalTile, List, Matrix, Output,
-    OutputTile, OutputTiles, Published, Slice, Staging, TileIndex, TileOrder,
+    Chunk, Chunks, Claim, Counter, Counters, DisjointSlice, DisjointTiles, Exchange, GlobalTile, List,
+    Matrix, Output, OutputTile, OutputTiles, Published, Slice, Staging, ThreadTile, TileIndex, TileOrder,
 };
 pub use gpu_executor_macros::{Message, Plain, kernel, task};
 pub use group::{Caller, Group, Warp, Warpgroup};
@@ -90,7 +90,7 @@ pub use member::{Urgent, urgent};
 pub use message::{Fields, Message, Plain};
 pub use pipe::{Contents, Pipe, Receiver, Sender, Slot, Source, Stage, Value};
 pub use plain::{PerThread, thread};
-pub use requests::{Reply, Request, Requests, Team};
+pub use requests::{Answer, Payload, Reply, Request, Requests, Team};
 pub use role::{Roles, Work};
 pub use shared::{Share, Shared};
 pub use spawn::{Aborted, Backlog, Full, Job, JoinHandle, Pool, Serve, Spawner, SpawnerShare, Worker};

@@ -111,9 +111,16 @@ impl<G: Group, A: Condition, B: Condition, T, F: FnMut() -> Result<T, (A, B)>> F
 
 impl<G: Group, A: Condition, B: Condition, T, F: FnMut() -> Result<T, (A, B)>> Task for Retry<G, F> {
     fn run(mut self, alone: Alone) -> T {
+        let mut backoff = Backoff::default();
         loop {
             match (self.0)() {
                 Ok(output) => return output,
+                // A look at the host is a trip over the bus, and so would be the attempt after it.
+                Err(_) if const { A::OUTSIDE && G::WARPS == 1 } => {
+                    if backoff.snooze(false, true) {
+                        queue::abort_together(1);
+                    }
+                }
                 Err(conditions) => either::<G, _, _, _, _>(conditions, |both| both, |_, _| ()).run(alone),
             }
         }

@@ -1,11 +1,13 @@
 //! What the host passes for each type that a kernel takes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gpu_executor::abi::Words;
 use gpu_executor::{Fields, Message, Plain};
 
 use crate::Result;
+use crate::driver::Memory;
 use crate::error::invalid;
 use crate::runtime::{Access, Allocation, Runtime};
 
@@ -14,10 +16,13 @@ use crate::runtime::{Access, Allocation, Runtime};
 /// | The kernel takes | The host passes |
 /// |---|---|
 /// | A `Plain` value | That value |
-/// | `Matrix<T>` | `&Buffer<T>`, `Arc<Buffer<T>>`, `Buffer<T>` or a [`Window`](crate::Window) |
-/// | `Output<T>` | `&mut Buffer<T>` or a mutable [`Window`](crate::Window) |
-/// | `Slice<T>`, `&[T]`, `*const T` | `&Buffer<T>` or `Arc<Buffer<T>>` |
-/// | `DisjointSlice<T>`, `Atomics<T>`, `Counters`, `*mut T` | `&mut Buffer<T>` |
+/// | `Matrix<T>` | A [`Buffer`](crate::Buffer) that is owned, borrowed or in an `Arc`, or a [`Window`](crate::Window) |
+/// | `Output<T>` | A buffer that is owned or borrowed mutably, or a mutable window |
+/// | `Slice<T>`, `&[T]`, `*const T` | A buffer that is owned, borrowed or in an `Arc` |
+/// | `DisjointSlice<T>`, `Atomics<T>`, `Counters`, `*mut T` | A buffer that is owned or borrowed mutably |
+/// | `DisjointTiles<T>` | A [`Partition`](crate::Partition) |
+/// | `Slice<T>`, in a request | Also `&[T]` or `Vec<T>`, as a payload |
+/// | `Matrix<T>`, in a request | Also [`Rows`](crate::Rows), as a payload |
 /// | `Backlog<J>` | `BacklogBuffer<J>` |
 /// | `Exchange<T>` | `&mut ExchangeBuffer<T>` |
 /// | `List<T>` | `&ListBuffer<T>` or `ListBuffer<T>` |
@@ -36,23 +41,36 @@ pub trait Encode<Wire> {
 
 pub struct Encoder<'a> {
     pub(crate) runtime: &'a Arc<Runtime>,
+    pub(crate) purpose: Purpose<'a>,
     pub(crate) words: Vec<u32>,
     pub(crate) accesses: Vec<Access>,
     /// Whether blocks can wait for each other through these arguments.
     pub(crate) couples_blocks: bool,
-    /// Whether they are used once, by one launch.
-    pub(crate) is_launch: bool,
+    /// What a launch must zero first. Each is among the accesses.
+    pub(crate) resets: Vec<Arc<Allocation>>,
+    /// How many tiles the largest partition has.
+    pub(crate) tiles: Option<u32>,
+}
+
+/// What the words are for.
+pub(crate) enum Purpose<'a> {
+    Launch,
+    /// A launch that is replayed.
+    Graph,
+    /// A request to one block, with the words of `rings` that are left for its payloads.
+    Request {
+        rings: &'a Memory,
+        room: Range<u32>,
+    },
+    Team,
+    /// A resident kernel's arguments, or a list.
+    Kept,
 }
 
 impl<'a> Encoder<'a> {
-    pub(crate) fn new(runtime: &'a Arc<Runtime>) -> Self {
-        Self {
-            runtime,
-            words: Vec::with_capacity(32),
-            accesses: Vec::new(),
-            couples_blocks: false,
-            is_launch: false,
-        }
+    pub(crate) fn new(runtime: &'a Arc<Runtime>, purpose: Purpose<'a>) -> Self {
+        let (words, accesses, resets) = (Vec::with_capacity(32), Vec::new(), Vec::new());
+        Self { runtime, purpose, words, accesses, couples_blocks: false, resets, tiles: None }
     }
 
     pub(crate) fn put(&mut self, message: impl Message) {
@@ -83,23 +101,15 @@ impl<T: Plain> Encode<T> for T {
     }
 }
 
-macro_rules! tuples {
-    ($([$($host:ident $wire:ident $index:tt)*])*) => {$(
+macro_rules! tuple {
+    ($($host:ident $wire:ident $_:ident $index:tt)*) => {
         impl<$($wire, $host: Encode<$wire>),*> Encode<Fields<($($wire,)*)>> for ($($host,)*) {
             fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
                 $(self.$index.encode(encoder)?;)*
                 Ok(())
             }
         }
-    )*};
-}
-
-macro_rules! prefixes {
-    ([$($done:tt)*]) => {};
-    ([$($done:tt)*] $host:ident $wire:ident $index:tt $($rest:tt)*) => {
-        tuples!([$($done)* $host $wire $index]);
-        prefixes!([$($done)* $host $wire $index] $($rest)*);
     };
 }
 
-prefixes!([] H0 W0 0 H1 W1 1 H2 W2 2 H3 W3 3 H4 W4 4 H5 W5 5 H6 W6 6 H7 W7 7 H8 W8 8 H9 W9 9 H10 W10 10 H11 W11 11);
+each_tuple!(tuple);

@@ -1,17 +1,18 @@
 //! Matrices in a device's memory.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use gpu_executor::Scalar;
 
+use crate::Result;
 use crate::driver::Place;
 use crate::error::invalid;
-use crate::runtime::{Allocation, Runtime, State};
-use crate::{Device, Result};
+use crate::runtime::{Allocation, Runtime};
 
 /// The copy engine's coordinates are signed.
-const MAX_SIDE: usize = i32::MAX as usize - 1024;
+pub(crate) const MAX_SIDE: usize = i32::MAX as usize - 1024;
 
 /// The shape of a [`Buffer`], and how it lies in memory. `(rows, columns)` converts into a dense one, and
 /// a length into one row.
@@ -39,6 +40,28 @@ impl Layout {
     pub fn mapped(self) -> Self {
         Self { place: Place::Mapped, ..self }
     }
+
+    pub(crate) fn check_len(self, len: usize) -> Result<()> {
+        let Self { rows, columns, .. } = self;
+        if rows.checked_mul(columns) != Some(len) {
+            return invalid(format!("{len} values do not make a matrix of {rows} x {columns}"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn bytes<T>(self) -> Result<usize> {
+        let Self { rows, columns, .. } = self;
+        if rows.max(columns) > MAX_SIDE {
+            return invalid(format!(
+                "a buffer of {rows} x {columns} is too large: a side can be up to {MAX_SIDE}"
+            ));
+        }
+        Ok((rows * self.stride::<T>()).saturating_mul(size_of::<T>()))
+    }
+
+    fn stride<T>(self) -> usize {
+        if self.padded { self.columns.next_multiple_of(16 / size_of::<T>()) } else { self.columns }
+    }
 }
 
 impl From<usize> for Layout {
@@ -64,35 +87,29 @@ pub struct Buffer<T> {
     element: PhantomData<T>,
 }
 
-impl Device {
-    /// A buffer of zeros.
-    pub async fn zeros<T: Scalar>(&self, layout: impl Into<Layout>) -> Result<Buffer<T>> {
-        let Layout { rows, columns, padded, place } = layout.into();
-        if rows.max(columns) > MAX_SIDE {
-            return invalid(format!(
-                "a buffer of {rows} x {columns} is too large: a side can be up to {MAX_SIDE}"
-            ));
-        }
-        let stride = if padded { columns.next_multiple_of(16 / size_of::<T>()) } else { columns };
-        let allocation = self.runtime.allocate((rows * stride).saturating_mul(size_of::<T>()), place)?;
-        if place == Place::Device {
-            // SAFETY: the memory is new, and the operation holds it.
-            let zero = || unsafe { allocation.memory.zero() };
-            let zeroed = self.runtime.lock().start_copy(&[allocation.access(true)], zero)?;
-            zeroed.wait(&self.runtime, State::check_operations).await?;
-        }
-        Ok(Buffer { runtime: self.runtime.clone(), allocation, rows, columns, stride, element: PhantomData })
+impl<T: Scalar> Buffer<T> {
+    /// A buffer that holds anything.
+    pub(crate) fn allocate(runtime: &Arc<Runtime>, layout: Layout) -> Result<Self> {
+        let bytes = layout.bytes::<T>()?;
+        Ok(Self::over(runtime, runtime.allocate(bytes, layout.place)?, layout))
     }
 
-    /// A buffer that holds `values`, row after row.
-    pub async fn upload<T: Scalar>(&self, layout: impl Into<Layout>, values: &[T]) -> Result<Buffer<T>> {
-        let layout @ Layout { rows, columns, .. } = layout.into();
-        if rows.checked_mul(columns) != Some(values.len()) {
-            return invalid(format!("{} values do not make a matrix of {rows} x {columns}", values.len()));
+    /// `allocation` must be as large as the layout's `bytes`.
+    pub(crate) fn over(runtime: &Arc<Runtime>, allocation: Arc<Allocation>, layout: Layout) -> Self {
+        let (Layout { rows, columns, .. }, stride) = (layout, layout.stride::<T>());
+        Self { runtime: runtime.clone(), allocation, rows, columns, stride, element: PhantomData }
+    }
+
+    /// Gives it another shape of as many elements. Nothing moves.
+    pub fn reshape(&mut self, (rows, columns): (usize, usize)) -> Result<()> {
+        let layout = Layout::new(rows, columns);
+        layout.check_len(self.len())?;
+        layout.bytes::<T>()?;
+        if self.rows > 1 && self.stride != self.columns {
+            return invalid("a buffer with padded rows cannot be reshaped");
         }
-        let mut buffer = self.zeros(layout).await?;
-        buffer.write(values).await?;
-        Ok(buffer)
+        (self.rows, self.columns, self.stride) = (rows, columns, columns);
+        Ok(())
     }
 }
 
@@ -107,8 +124,29 @@ impl<T> Buffer<T> {
         self.columns
     }
 
+    /// Its rows and columns.
+    pub fn shape(&self) -> (usize, usize) {
+        (self.rows, self.columns)
+    }
+
+    /// How many elements it has.
+    pub fn len(&self) -> usize {
+        self.rows * self.columns
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// The address of its first element on the device. Nothing here knows of accesses through it.
     pub fn address(&self) -> u64 {
         self.allocation.memory.address()
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "Buffer<{}>({} x {})", std::any::type_name::<T>(), self.rows, self.columns)
     }
 }

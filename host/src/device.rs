@@ -1,15 +1,18 @@
 //! Opening a GPU, or the simulator.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, mpsc};
 
 use gpu_executor::Kernel;
 
-use crate::driver::cuda::Cuda;
+use crate::driver::Driver;
+use crate::driver::cuda::{self, Cuda};
 use crate::driver::sim::Sim;
 use crate::error::invalid;
-use crate::runtime::{Runtime, lock};
+use crate::runtime::Runtime;
+use crate::sync::lock;
 use crate::{Error, Result};
 
 /// Where kernels run.
@@ -90,13 +93,32 @@ impl Device {
         )
     }
 
+    /// Opens the GPU with this ordinal, in its primary context, which other libraries share.
+    pub fn gpu(ordinal: u32) -> Result<Self> {
+        // All users of a GPU share one runtime, so that their resident kernels make way for each other.
+        static OPENED: Mutex<BTreeMap<u32, Device>> = Mutex::new(BTreeMap::new());
+        let mut opened = lock(&OPENED);
+        if let Some(device) = opened.get(&ordinal) {
+            return Ok(device.clone());
+        }
+        let cuda = Cuda::open(ordinal)?;
+        let number = if ordinal == 0 { String::new() } else { format!("GPU {ordinal}, ") };
+        let description = format!("cuda ({number}{}, driver for CUDA {})", cuda.name, cuda.version);
+        Ok(opened.entry(ordinal).or_insert(Self::new(cuda, description)?).clone())
+    }
+
+    /// Opens every GPU.
+    pub fn gpus() -> Result<Vec<Self>> {
+        (0..cuda::start()?.0).map(Self::gpu).collect()
+    }
+
     /// A new simulated GPU.
     pub fn simulate(settings: Simulator) -> Result<Self> {
         Self::simulate_because(settings, "as asked")
     }
 
     fn choose(backend: Backend, has_code: Result<()>) -> Result<Self> {
-        let gpu = || has_code.and_then(|()| Self::gpu());
+        let gpu = || has_code.and_then(|()| Self::gpu(0));
         match backend {
             Backend::Cuda => gpu(),
             Backend::Sim => Self::simulate(Simulator::from_env()?),
@@ -113,25 +135,20 @@ impl Device {
         if !(1..=1024).contains(&settings.processors) {
             return invalid(format!("a simulated GPU has 1 to 1024 processors, not {}", settings.processors));
         }
-        let description = format!("sim (the CPU simulator, seed {}, {reason})", settings.seed).into();
-        Ok(Self { runtime: Runtime::new(Box::new(Sim::start(settings)?))?, description })
+        Self::new(Sim::new(settings), format!("sim (the CPU simulator, seed {}, {reason})", settings.seed))
     }
 
-    /// All users of a GPU share one runtime, so that their resident kernels make way for each other.
-    fn gpu() -> Result<Self> {
-        static OPENED: Mutex<Option<Device>> = Mutex::new(None);
-        let mut opened = lock(&OPENED);
-        if let Some(device) = &*opened {
-            return Ok(device.clone());
-        }
-        let cuda = Cuda::open(0)?;
-        let description = format!("cuda ({}, driver for CUDA {})", cuda.name, cuda.version).into();
-        Ok(opened.insert(Self { runtime: Runtime::new(Box::new(cuda))?, description }).clone())
+    fn new(driver: impl Driver, description: String) -> Result<Self> {
+        Ok(Self { runtime: Runtime::new(Box::new(driver))?, description: description.into() })
+    }
+
+    pub(crate) fn cuda(&self) -> Option<&Cuda> {
+        (&*self.runtime.heap.driver as &dyn std::any::Any).downcast_ref()
     }
 
     /// Whether this is the simulator.
     pub fn is_simulated(&self) -> bool {
-        self.cuda_stream().is_none()
+        self.cuda().is_none()
     }
 
     /// How many multiprocessors it has: the most blocks that are sure to run at once.
@@ -139,21 +156,21 @@ impl Device {
         self.runtime.heap.driver.processors()
     }
 
-    /// The `CUstream` that kernels are launched on, in the GPU's primary context: for timing them.
-    pub fn cuda_stream(&self) -> Option<usize> {
-        self.runtime.heap.driver.stream()
-    }
-
     /// Hands the memory of dropped buffers back to the system, for other processes. Until then it is kept
-    /// for this one's next buffers. Blocks until the copies in flight have ended.
+    /// for this one's next buffers. Resident kernels leave, and it blocks until every kernel has ended.
     pub fn release_unused_memory(&self) -> Result<()> {
-        self.runtime.heap.driver.release_unused()
+        let Self { runtime, .. } = self;
+        runtime.retire();
+        runtime.alone(|| {
+            runtime.heap.free_spare();
+            runtime.heap.driver.release_unused()
+        })
     }
 
     /// Sends the lines that kernels print to the receiver, and not to standard output, until that is dropped.
     pub fn capture_output(&self) -> mpsc::Receiver<String> {
         let (sender, receiver) = mpsc::channel();
-        self.runtime.lock().control.capture = Some(sender);
+        self.runtime.control.capture_output(sender);
         receiver
     }
 
@@ -162,7 +179,7 @@ impl Device {
     /// A warp ends when it next waits for long, so one that loops without awaiting does not. The device
     /// stays usable, and what those kernels were writing is left half done.
     pub fn abort(&self) {
-        self.runtime.lock().abort();
+        self.runtime.abort();
     }
 }
 

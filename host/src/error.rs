@@ -43,9 +43,20 @@ pub enum Error {
     /// [`Device::abort`](crate::Device::abort) was called while this was running.
     #[error("the kernel was aborted")]
     Aborted,
-    /// The resident kernel left without an answer.
-    #[error("the kernel `{0}` ended without answering the request: does a task drop its `Reply`?")]
+    /// A resident kernel failed this request, with `Reply::fail`. It goes on serving.
+    #[error("the kernel `{kernel}` failed the request: {reason}")]
+    Failed {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// The kernel's words.
+        reason: String,
+    },
+    /// A resident kernel dropped this request's `Reply`, or ended without taking it.
+    #[error("the kernel `{0}` did not answer the request: does a task drop its `Reply`, or return early?")]
     Unanswered(&'static str),
+    /// The call began after [`Resident::shutdown`](crate::Resident::shutdown).
+    #[error("the kernel `{0}` has been shut down")]
+    ShutDown(&'static str),
 }
 
 fn free_note(free: Option<u64>) -> String {

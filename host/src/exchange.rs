@@ -4,9 +4,9 @@ use std::ops::Deref;
 
 use gpu_executor::{Element, Exchange};
 
-use crate::argument::{Encode, Encoder};
+use crate::argument::{Encode, Encoder, Purpose};
 use crate::error::invalid;
-use crate::{Buffer, Device, Layout, Result, Window};
+use crate::{Buffer, Device, DeviceOp, Layout, Result, Window};
 
 /// A buffer whose tiles pass between the blocks of a kernel. Each time it is passed to a kernel, or in a
 /// request, all its tiles start unpublished. On the host it reads like any [`Buffer`].
@@ -18,10 +18,12 @@ pub struct ExchangeBuffer<T> {
 
 impl Device {
     /// An exchange of zeros.
-    pub async fn exchange<T: Element>(&self, layout: impl Into<Layout>) -> Result<ExchangeBuffer<T>> {
-        let values = self.zeros::<T>(layout).await?;
-        let flags = self.zeros((1, values.rows().div_ceil(64) * values.columns().div_ceil(64))).await?;
-        Ok(ExchangeBuffer { values, flags, generation: 0 })
+    pub fn exchange<T: Element>(&self, layout: impl Into<Layout>) -> DeviceOp<'static, ExchangeBuffer<T>> {
+        let device = self.clone();
+        self.zeros::<T>(layout).and_then(move |values| {
+            let flags = device.zeros(values.rows().div_ceil(64) * values.columns().div_ceil(64));
+            flags.map(|flags| ExchangeBuffer { values, flags, generation: 0 })
+        })
     }
 }
 
@@ -47,6 +49,10 @@ impl<T: Element> Encode<Exchange<T>> for &mut ExchangeBuffer<T> {
         }
         self.generation += 1;
         encoder.couples_blocks = true;
+        if let Purpose::Graph = encoder.purpose {
+            // Every replay has the same generation.
+            encoder.resets.push(self.flags.allocation.clone());
+        }
         Window::from(&mut self.values).put(encoder, true)?;
         encoder.put_words(&self.flags.allocation, self.flags.columns() as u32, true)?;
         encoder.put(self.generation);

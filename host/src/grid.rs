@@ -35,32 +35,53 @@ impl LaunchConfig {
 const MOST_BLOCKS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 const MOST_THREADS: [u32; 3] = [1024, 1024, 64];
 
-/// The kinds of kernel that can be launched. One with roles takes a number of blocks, and a plain one a
-/// [`LaunchConfig`].
+/// As many threads as the launch's largest [`Partition`](crate::Partition) has tiles.
+#[derive(Clone, Copy, Debug)]
+pub struct PerTile;
+
+/// The kinds of kernel that can be launched.
 #[diagnostic::on_unimplemented(
     message = "a kernel with `#[requests]` is not launched: use `Device::resident`"
 )]
-pub trait Launchable: Sized + 'static {
-    /// What says how large the launch is.
-    type Grid: Copy + Send + Sync;
+pub trait Launchable: Sized + 'static {}
 
-    #[doc(hidden)]
-    fn shape(image: &Image, grid: Self::Grid) -> Shape;
+impl Launchable for Launched {}
+
+impl Launchable for PerThread {}
+
+/// What says how large a launch is: a number of blocks for a kernel with roles, and a [`LaunchConfig`] or
+/// [`PerTile`] for a plain one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no grid for this kernel",
+    note = "a kernel with roles takes a `u32` of blocks, and a plain one a `LaunchConfig` or `PerTile`"
+)]
+pub trait Grid<Mode>: Shaped<Mode> {}
+
+impl<Mode, G: Shaped<Mode>> Grid<Mode> for G {}
+
+/// Cannot be named outside this crate: a kernel with roles must have exactly the threads of its plan.
+pub trait Shaped<Mode>: Send + 'static {
+    fn shape(self, image: &Image, tiles: Option<u32>) -> Result<Shape>;
 }
 
-impl Launchable for Launched {
-    type Grid = u32;
-
-    fn shape(image: &Image, blocks: u32) -> Shape {
-        image.shape(blocks)
+impl Shaped<Launched> for u32 {
+    fn shape(self, image: &Image, _: Option<u32>) -> Result<Shape> {
+        Ok(image.shape(self))
     }
 }
 
-impl Launchable for PerThread {
-    type Grid = LaunchConfig;
+impl Shaped<PerThread> for LaunchConfig {
+    fn shape(self, _: &Image, _: Option<u32>) -> Result<Shape> {
+        Ok(Shape { blocks: self.grid_dim.into(), threads: self.block_dim.into() })
+    }
+}
 
-    fn shape(_: &Image, grid: LaunchConfig) -> Shape {
-        Shape { blocks: grid.grid_dim.into(), threads: grid.block_dim.into() }
+impl Shaped<PerThread> for PerTile {
+    fn shape(self, image: &Image, tiles: Option<u32>) -> Result<Shape> {
+        match tiles {
+            Some(tiles) => LaunchConfig::for_num_elems(tiles).shape(image, None),
+            None => invalid(format!("`PerTile` needs a partition, and `{}` takes none", image.name)),
+        }
     }
 }
 

@@ -1,37 +1,36 @@
 //! The memory behind a `List`.
 
-use std::any::Any;
 use std::marker::PhantomData;
 
 use gpu_executor::{List, Message};
 
-use crate::argument::{Encode, Encoder};
+use crate::argument::{Encode, Encoder, Purpose};
 use crate::runtime::Access;
-use crate::{Argument, Buffer, Device, Result};
+use crate::{Argument, Buffer, Device, DeviceOp, Result};
 
 /// A list of `T` on a device. It owns the buffers that its items name.
 pub struct ListBuffer<T> {
     words: Buffer<u32>,
     accesses: Vec<Access>,
-    _items: Box<dyn Any + Send + Sync>,
     kind: PhantomData<fn() -> T>,
 }
 
 impl Device {
     /// A list that a kernel sees as `List<T>`.
-    pub async fn list<T: Message + Copy>(
+    pub fn list<T: Message + Copy>(
         &self,
-        mut items: Vec<impl Argument<T::Wire> + Send + Sync + 'static>,
-    ) -> Result<ListBuffer<T>> {
-        let mut encoder = Encoder::new(&self.runtime);
-        for item in &mut items {
-            item.encode(&mut encoder)?;
-        }
-        let Encoder { mut words, accesses, .. } = encoder;
-        // Even an item of no words takes one.
-        words.resize(words.len().max(items.len()), 0);
-        let words = self.upload((1, words.len()), &words).await?;
-        Ok(ListBuffer { words, accesses, _items: Box::new(items), kind: PhantomData })
+        mut items: Vec<impl Argument<T::Wire> + Send + 'static>,
+    ) -> DeviceOp<'static, ListBuffer<T>> {
+        let device = self.clone();
+        DeviceOp::new(async move |chain| {
+            let mut encoder = Encoder::new(&device.runtime, Purpose::Kept);
+            items.iter_mut().try_for_each(|item| item.encode(&mut encoder))?;
+            let Encoder { mut words, accesses, .. } = encoder;
+            // Even an item of no words takes one.
+            words.resize(words.len().max(items.len()), 0);
+            let words = device.upload(words.len(), words).run(chain).await?;
+            Ok(ListBuffer { words, accesses, kind: PhantomData })
+        })
     }
 }
 

@@ -22,38 +22,50 @@ impl<T: Scalar> Buffer<T> {
         Ok(RawSlice { address: self.address(), rows: rows as u32, columns: columns as u32 })
     }
 
-    fn put_slice(&self, encoder: &mut Encoder, writes: bool) -> Result<()> {
+    pub(crate) fn put_slice(&self, encoder: &mut Encoder, writes: bool) -> Result<()> {
         encoder.note(self.allocation.access(writes))?;
         encoder.put(self.raw_slice()?);
         Ok(())
     }
 }
 
+/// The ways in which the host can hold a buffer that a kernel reads, or writes, as a `$wire`.
 macro_rules! arguments {
-    ($([$($generics:tt)*] $host:ty => $wire:ty, $writes:literal;)*) => {$(
+    (@reads $generics:tt $wire:ty) => {
+        arguments!(@one $generics &Buffer<T> => $wire, false);
+        arguments!(@one $generics Arc<Buffer<T>> => $wire, false);
+        arguments!(@one $generics Buffer<T> => $wire, false);
+        arguments!(@one $generics &mut Buffer<T> => $wire, false);
+    };
+    (@writes $generics:tt $wire:ty) => {
+        arguments!(@one $generics Buffer<T> => $wire, true);
+        arguments!(@one $generics &mut Buffer<T> => $wire, true);
+    };
+    (@one [$($generics:tt)*] $host:ty => $wire:ty, $writes:literal) => {
         impl<$($generics)*> Encode<$wire> for $host {
             fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
                 self.put_slice(encoder, $writes)
             }
         }
-    )*};
+    };
 }
 
-arguments! {
-    [T: Scalar] Buffer<T> => Slice<T>, false;
-    [T: Scalar] &Buffer<T> => Slice<T>, false;
-    [T: Scalar] Arc<Buffer<T>> => Slice<T>, false;
-    [T: Scalar] &Buffer<T> => Borrowed<T>, false;
-    [T: Scalar] Arc<Buffer<T>> => Borrowed<T>, false;
-    [T: Scalar] &mut Buffer<T> => Pointer<T>, true;
-    [T: Scalar, S: IndexSpace] &mut Buffer<T> => DisjointSlice<T, S>, true;
-    [T: Atomic] &mut Buffer<T> => Atomics<T>, true;
-}
+arguments!(@reads [T: Scalar] Slice<T>);
+arguments!(@reads [T: Scalar] Borrowed<T>);
+arguments!(@writes [T: Scalar] Pointer<T>);
+arguments!(@writes [T: Scalar, S: IndexSpace] DisjointSlice<T, S>);
+arguments!(@writes [T: Atomic] Atomics<T>);
 
 impl Encode<Counters> for &mut Buffer<u32> {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
         let RawSlice { rows, columns, .. } = self.raw_slice()?;
         encoder.couples_blocks = true;
         encoder.put_words(&self.allocation, rows * columns, true)
+    }
+}
+
+impl Encode<Counters> for Buffer<u32> {
+    fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
+        Encode::<Counters>::encode(&mut &mut *self, encoder)
     }
 }

@@ -3,78 +3,99 @@
 //! Device memory is reached through mapped staging memory, a chunk at a time. A caller's slice is only
 //! ever touched within a poll, so the future can be dropped at any point.
 
+use std::borrow::Borrow;
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use gpu_executor::Scalar;
 
-use crate::driver::Place;
+use crate::driver::{Command, Memory, Place};
 use crate::error::invalid;
-use crate::runtime::{Allocation, State, lock, settle};
-use crate::{Buffer, Error, Result};
+use crate::op::Chain;
+use crate::runtime::{Allocation, End, Work, issue};
+use crate::{Buffer, DeviceOp, Error, Result};
 
 const CHUNK_BYTES: usize = 4 << 20;
+/// How many chunks of a transfer are under way at once.
+const AHEAD: usize = 4;
 
 impl<T: Scalar> Buffer<T> {
     /// Overwrites the first rows with `values`, row after row.
-    pub async fn write(&mut self, values: &[T]) -> Result<()> {
-        let span = self.span(0, values.len())?;
-        settle(&self.runtime, &[self.allocation.access(true)], false).await;
-        self.runtime.lock().healthy()?;
-        let pack = |to: &Allocation, origin: usize, span: Range<usize>| {
-            // SAFETY: `to` is this buffer, whose earlier uses have ended, or staging that we hold.
-            self.each_run(span, |at, run| unsafe { to.memory.write(at - origin, &values[run]) });
-        };
-        if self.allocation.memory.place() == Place::Mapped {
-            pack(&self.allocation, 0, span);
-            return Ok(());
+    pub fn write<'a>(&'a mut self, values: &'a [T]) -> DeviceOp<'a, ()> {
+        DeviceOp::new(async move |chain| self.write_slice(&chain, values).await)
+    }
+
+    /// Fills `values` with whole rows, from `first_row` on. What follows it in a chain waits for that.
+    pub fn read<'a>(&'a self, first_row: usize, values: &'a mut [T]) -> DeviceOp<'a, ()> {
+        DeviceOp::new(async move |chain| self.read_slice(&chain, first_row, values).await)
+    }
+
+    /// All its values, row after row. What follows it in a chain waits for them.
+    pub fn to_host_vec(&self) -> DeviceOp<'_, Vec<T>> {
+        crate::value(self).to_host_vec()
+    }
+
+    pub(crate) async fn write_slice(&mut self, chain: &Chain, values: &[T]) -> Result<()> {
+        // SAFETY: `write_runs` gives memory that nobody else uses.
+        self.write_runs(chain, values.len(), |to, at, run| unsafe { to.write(at, &values[run]) }).await
+    }
+
+    /// Writes the first `len` values. `put` gets, in order, each run of them with where it is to go.
+    pub(crate) async fn write_runs(
+        &mut self,
+        chain: &Chain,
+        len: usize,
+        mut put: impl FnMut(&Memory, usize, Range<usize>),
+    ) -> Result<()> {
+        let span = self.span(0, len)?;
+        if self.allocation.memory.place() == Place::Mapped && !chain.is_capturing() {
+            let write = |memory: &Memory| self.each_run(span, |at, run| put(memory, at, run));
+            return self.allocation.access(true).on_host(&self.runtime, write).await;
         }
-        let staging = self.take_staging()?;
+        let mut under_way = VecDeque::new();
         for chunk in chunks::<T>(span) {
-            pack(&staging, chunk.start, chunk.clone());
-            self.copy(&staging, chunk, true).await?;
+            if under_way.len() == AHEAD
+                && let Some(end) = under_way.pop_front()
+            {
+                self.runtime.wait(&end).await?;
+                self.runtime.retire();
+            }
+            let staging = self.runtime.allocate(chunk.len() * size_of::<T>(), Place::Mapped)?;
+            self.each_run(chunk.clone(), |at, run| put(&staging.memory, at - chunk.start, run));
+            under_way.extend(self.copy(chain, &staging, chunk, true).await?);
         }
-        lock(&self.runtime.staging).push(staging);
         Ok(())
     }
 
-    /// Fills `values` with whole rows, from `first_row` on.
-    pub async fn read(&self, first_row: usize, values: &mut [T]) -> Result<()> {
+    async fn read_slice(&self, chain: &Chain, first_row: usize, values: &mut [T]) -> Result<()> {
+        if chain.is_capturing() {
+            return invalid("a graph cannot copy to a host slice: read its buffers after a replay");
+        }
         let span = self.span(first_row, values.len())?;
-        settle(&self.runtime, &[self.allocation.access(false)], false).await;
-        self.runtime.lock().healthy()?;
         let skipped = if values.is_empty() { 0 } else { first_row * self.columns() };
-        let mut unpack = |from: &Allocation, origin: usize, span: Range<usize>| {
+        let mut unpack = |from: &Memory, origin: usize, span: Range<usize>| {
             self.each_run(span, |at, run| {
-                // SAFETY: `from` is this buffer, whose writers have ended, or staging that we hold.
-                unsafe { from.memory.read(at - origin, &mut values[run.start - skipped..run.end - skipped]) }
+                // SAFETY: `from` is this buffer, whose writers have ended, or staging that has been filled.
+                unsafe { from.read(at - origin, &mut values[run.start - skipped..run.end - skipped]) }
             });
         };
         if self.allocation.memory.place() == Place::Mapped {
-            unpack(&self.allocation, 0, span);
-            return Ok(());
+            self.allocation.access(false).on_host(&self.runtime, |memory| unpack(memory, 0, span)).await?;
+            return chain.check_abort();
         }
-        let staging = self.take_staging()?;
-        for chunk in chunks::<T>(span) {
-            self.copy(&staging, chunk.clone(), false).await?;
-            unpack(&staging, chunk.start, chunk);
+        let (mut chunks, mut under_way) = (chunks::<T>(span), VecDeque::new());
+        loop {
+            for chunk in chunks.by_ref().take(AHEAD - under_way.len()) {
+                let staging = self.runtime.allocate(chunk.len() * size_of::<T>(), Place::Mapped)?;
+                let end = self.copy(chain, &staging, chunk.clone(), false).await?;
+                under_way.extend(end.map(|end| (end, staging, chunk)));
+            }
+            let Some((end, staging, chunk)) = under_way.pop_front() else { return chain.check_abort() };
+            self.runtime.wait(&end).await?;
+            unpack(&staging.memory, chunk.start, chunk);
+            self.runtime.retire();
         }
-        lock(&self.runtime.staging).push(staging);
-        Ok(())
-    }
-
-    /// All its values, row after row.
-    pub async fn to_vec(&self) -> Result<Vec<T>> {
-        let (len, mut values) = (self.rows() * self.columns(), Vec::new());
-        let needed = (len * size_of::<T>()) as u64;
-        values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory {
-            memory: "host",
-            needed,
-            free: None,
-        })?;
-        values.resize(len, T::zeroed());
-        self.read(0, &mut values).await?;
-        Ok(values)
     }
 
     /// Where `len` values from the start of a row lie in memory, padding included.
@@ -106,26 +127,47 @@ impl<T: Scalar> Buffer<T> {
         }
     }
 
-    /// Staging goes back to the pool only from a transfer that ran to its end.
-    fn take_staging(&self) -> Result<Arc<Allocation>> {
-        let pooled = lock(&self.runtime.staging).pop();
-        pooled.map_or_else(|| self.runtime.allocate(CHUNK_BYTES, Place::Mapped), Ok)
-    }
-
-    async fn copy(&self, staging: &Arc<Allocation>, chunk: Range<usize>, inward: bool) -> Result<()> {
+    /// Gives the copy's end, unless it was captured.
+    async fn copy(
+        &self,
+        chain: &Chain,
+        staging: &Arc<Allocation>,
+        chunk: Range<usize>,
+        inward: bool,
+    ) -> Result<Option<End>> {
         let bytes = chunk.len() * size_of::<T>();
-        let (inside, outside) = (
-            self.allocation.memory.range(chunk.start * size_of::<T>(), bytes),
-            staging.memory.range(0, bytes),
-        );
+        let inside = self.allocation.memory.range(chunk.start * size_of::<T>(), bytes);
+        let outside = staging.memory.range(0, bytes);
         let (to, from) = if inward { (inside, outside) } else { (outside, inside) };
-        // SAFETY: conflicting uses have ended, and the operation holds both allocations and delays new ones.
-        let start = || unsafe { self.runtime.heap.driver.copy(to, from, bytes) };
-        let copied = self
-            .runtime
-            .lock()
-            .start_copy(&[self.allocation.access(inward), staging.access(!inward)], start)?;
-        copied.wait(&self.runtime, State::check_operations).await.map(drop)
+        let accesses = &[self.allocation.access(inward), staging.access(!inward)];
+        // SAFETY: both ranges are inside these allocations.
+        let copy = unsafe { issue(Command::Copy { to, from, bytes }) };
+        let end = chain.enqueue(&self.runtime, Work { accesses, ..Work::default() }, copy).await?;
+        // A later signal would come after the other chunks.
+        end.iter().filter(|_| bytes == CHUNK_BYTES).try_for_each(|end| self.runtime.signal(end))?;
+        Ok(end.map(End::Mark))
+    }
+}
+
+impl<'a, B: Send + 'a> DeviceOp<'a, B> {
+    /// Copies the buffer that this yields to the host, row after row. What follows it in a chain waits for that.
+    pub fn to_host_vec<T: Scalar>(self) -> DeviceOp<'a, Vec<T>>
+    where
+        B: Borrow<Buffer<T>>,
+    {
+        DeviceOp::new(async move |chain: Chain| {
+            let buffer = self.run(chain.clone()).await?;
+            let (buffer, mut values) = (buffer.borrow(), Vec::new());
+            let needed = (buffer.len() * size_of::<T>()) as u64;
+            values.try_reserve_exact(buffer.len()).map_err(|_| Error::OutOfMemory {
+                memory: "host",
+                needed,
+                free: None,
+            })?;
+            values.resize(buffer.len(), T::zeroed());
+            buffer.read_slice(&chain, 0, &mut values).await?;
+            Ok(values)
+        })
     }
 }
 

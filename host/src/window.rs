@@ -68,7 +68,7 @@ impl<T: Element, B: Deref<Target = Buffer<T>>> Window<B> {
         let addressable =
             rows > 0 && columns > 0 && address.is_multiple_of(16) && stride_bytes.is_multiple_of(16);
         let map = if addressable { buffer.allocation.tensor_map(encoder.runtime, map) } else { Ok(0) };
-        let map = map.map_err(|error| encoder.runtime.lock().explain(error))?;
+        let map = map.map_err(|error| encoder.runtime.explain(error))?;
         encoder.put(RawMatrix { address, map, rows, columns, stride: buffer.stride as u32 });
         Ok(())
     }
@@ -103,5 +103,7 @@ arguments! {
     Buffer<T> => Matrix<T>, false, buffer => Window::whole(&*buffer);
     &Buffer<T> => Matrix<T>, false, buffer => Window::whole(&**buffer);
     Arc<Buffer<T>> => Matrix<T>, false, buffer => Window::whole(&**buffer);
+    &mut Buffer<T> => Matrix<T>, false, buffer => Window::whole(&**buffer);
+    Buffer<T> => Output<T>, true, buffer => Window::whole(&*buffer);
     &mut Buffer<T> => Output<T>, true, buffer => Window::whole(&**buffer);
 }

@@ -38,7 +38,9 @@ pub fn kernels(cargo: &Cargo, package: Option<&str>) -> Result<()> {
                 continue;
             }
             let on_tensor_cores =
-                ["mlp_bf16", "mlp_f16", "gemm_bf16", "gemm_f16"].iter().any(|start| name.starts_with(start));
+                ["mlp_bf16", "mlp_f16", "narrow_bf16", "narrow_f16", "gemm_bf16", "gemm_f16"]
+                    .iter()
+                    .any(|start| name.starts_with(start));
             if on_tensor_cores && (multiplies == 0 || copies == 0) {
                 report.problems.push("does not use both the tensor cores and the copy engine".into());
             }

@@ -31,6 +31,13 @@ pub fn pack(cargo: &Cargo) -> Result<()> {
             bytes += copy(&target_dir().join("release").join(&program), &dist.join(program))?;
         }
     }
+    match cargo.with_cust("build") {
+        Ok(mut build) => {
+            run(build.arg("--release"))?;
+            bytes += copy(&target_dir().join("release/gpu-cust"), &dist.join("gpu-cust"))?;
+        }
+        Err(error) => eprintln!("warning: gpu-cust is left out: {error:#}"),
+    }
     // The benchmarks say which commit they measured.
     let describe = std::process::Command::new("git")
         .args(["describe", "--always", "--dirty"])

@@ -39,6 +39,8 @@ enum Task {
     },
     /// Put the programs, the GPU tests and their data in dist/, for a machine without Rust
     Dist,
+    /// Build and lint the `cust` feature, which needs parts of the CUDA toolkit
+    CheckCust,
     /// Check formatting, and run clippy for the host and for the GPU
     Lint,
 }
@@ -63,6 +65,10 @@ fn perform(task: Task) -> Result<ExitCode> {
             run(&mut Command::new(target_dir().join("debug/gpu-tests")))?;
         }
         Task::CheckKernels { package } => check::kernels(&cargo, package.as_deref())?,
+        Task::CheckCust => {
+            run(&mut cargo.with_cust("build")?)?;
+            run(cargo.with_cust("clippy")?.args(["--", "-Dwarnings"]))?;
+        }
         Task::Dist => dist::pack(&cargo)?,
         Task::Lint => {
             run(cargo.command("fmt").args(["--all", "--check"]))?;
@@ -96,6 +102,14 @@ impl Cargo {
         cargo.current_dir(root()).arg(subcommand);
         cargo.envs(self.rust_src.iter().map(|source| (gpu_executor_build::RUST_SRC_VARIABLE, source)));
         cargo
+    }
+
+    /// For the one program that has the `cust` feature. Any other would need the driver to start.
+    fn with_cust(&self, subcommand: &str) -> Result<Command> {
+        let mut cargo = self.command(subcommand);
+        cargo.args(["--package", "gpu-tests", "--bin", "gpu-cust", "--features", "cust"]);
+        cargo.env("CUDA_LIBRARY_PATH", setup::driver_stub()?);
+        Ok(cargo)
     }
 
     fn toolchain(&self) -> Result<gpu_executor_build::Toolchain> {

@@ -39,6 +39,16 @@ pub fn machine_code_tools() -> Result<Tools> {
     Ok(Tools { ptxas: bin.join("ptxas"), nvdisasm: bin.join("nvdisasm") })
 }
 
+/// A CUDA toolkit, or as much of one as it takes to link against the driver.
+pub fn driver_stub() -> Result<PathBuf> {
+    let own = std::env::var_os("CUDA_LIBRARY_PATH").map(PathBuf::from);
+    match own.into_iter().chain(["/usr/local/cuda".into()]).find(|toolkit| toolkit.is_dir()) {
+        Some(toolkit) => Ok(toolkit),
+        None => conda("cuda-driver-13.0", &["cuda-version=13.0", "cuda-driver-dev", "cuda-cudart-dev"])
+            .context("`cust` needs a CUDA toolkit at CUDA_LIBRARY_PATH, or micromamba to fetch one"),
+    }
+}
+
 /// The prefix that holds these packages from conda-forge.
 fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let prefix = target_dir().join("tools").join(name);

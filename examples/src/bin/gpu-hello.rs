@@ -16,7 +16,7 @@ async fn run(target: Target) -> Result<()> {
     let mut total = device.zeros(1).await?;
     device.launch(hello(), 1, (3, &mut total)).await?;
 
-    let (total, expected) = (total.to_vec().await?[0], (1..=3).sum::<u32>() * (0..32).sum::<u32>());
+    let (total, expected) = (total.to_host_vec().await?[0], (1..=3).sum::<u32>() * (0..32).sum::<u32>());
     ensure!(total == expected, "the total is {total}, and should be {expected}");
     println!("SUCCESS: the total is {total}");
     Ok(())

@@ -20,7 +20,7 @@ async fn run(target: Target) -> Result<()> {
     let (x, mut y) = (device.upload(shape, &values).await?, device.zeros(shape).await?);
     device.launch(squash(), device.processors(), (&x, &mut y)).await?;
 
-    for (x, y) in values.into_iter().map(f64::from).zip(y.to_vec().await?) {
+    for (x, y) in values.into_iter().map(f64::from).zip(y.to_host_vec().await?) {
         let expected = x / (1.0 + x * x).sqrt();
         ensure!((f64::from(y) - expected).abs() < 1e-6, "{x} gave {y}, and should give {expected}");
     }

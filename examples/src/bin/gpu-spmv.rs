@@ -47,7 +47,7 @@ async fn run(target: Target) -> Result<()> {
             let (operands, start) = (((&starts, &columns, &values), &x, &mut y), Instant::now());
             device.launch(spmv(), device.processors(), (operands, steals, backlog)).await?;
             best = best.min(start.elapsed());
-            for (row, (y, expected)) in y.to_vec().await?.into_iter().zip(&expected).enumerate() {
+            for (row, (y, expected)) in y.to_host_vec().await?.into_iter().zip(&expected).enumerate() {
                 ensure!(
                     (f64::from(y) - expected).abs() <= 1e-5 * expected,
                     "row {row} is {y}, not {expected}"

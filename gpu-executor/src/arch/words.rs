@@ -1,7 +1,7 @@
 //! A bounds-checked run of 32-bit words in global memory: flags, rings and lists.
 
 use super::{Update, Word, atomic, first_lane, global, sync_warp, uniform};
-use crate::Message;
+use crate::{Message, Scalar};
 
 /// Words that the host keeps allocated for as long as the kernel runs.
 #[derive(Clone, Copy, Message)]
@@ -57,6 +57,22 @@ impl Words {
     pub(crate) fn acquire(self, index: u32) -> u32 {
         // SAFETY: the load happens only within bounds.
         unsafe { global::load_acquire_if(index < self.len, self.offset(index)) }
+    }
+
+    /// The same for the two words from an even `index` on. Called by a lane.
+    pub(crate) fn acquire_pair(self, index: u32) -> u64 {
+        // SAFETY: the load happens only within bounds, and rings are aligned.
+        unsafe { global::load_pair_acquire_if(index | 1 < self.len, self.offset(index & !1)) }
+    }
+
+    /// Writes an element of these words seen as a run of `T`, if it is inside. Called by a lane.
+    pub(crate) fn store_scalar_if<T: Scalar>(self, condition: bool, index: u32, value: T) {
+        let (size, start) = (size_of::<T>(), u64::from(index) * size_of::<T>() as u64);
+        let inside = start + size as u64 <= u64::from(self.len) * 4;
+        // SAFETY: the store happens only within bounds, and payloads are aligned.
+        unsafe {
+            global::store_bits_if(condition & inside, self.address.wrapping_add(start), size, value.to_raw())
+        }
     }
 
     /// Writes a word. Past the end it writes nothing.

@@ -12,7 +12,13 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Fill<Tile<T, ROW
         let (top, left) = O::stored(self.row, self.column);
         let map = self.matrix.raw.map;
         if map == 0 {
-            tile.view().each_box(|to, row, column| load_by_lanes(self.matrix, to, top + row, left + column));
+            let raw = self.matrix.raw;
+            let aligned = (raw.address as u32 | raw.stride.wrapping_mul(T::BYTES)).is_multiple_of(16);
+            tile.view().each_box(|to, row, column| match aligned {
+                true => load_by_units(self.matrix, to, top + row, left + column),
+                false => load_by_lanes(self.matrix, to, top + row, left + column),
+            });
+            copy::wait_units();
             copy::fence_shared();
             return;
         }
@@ -20,6 +26,20 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Fill<Tile<T, ROW
             // SAFETY: the block acquired the matrix's map when the matrix arrived.
             unsafe { copy::load(to, map, top + row, left + column, filling.barrier) };
             filling.bytes += BOX_BYTES;
+        });
+    }
+}
+
+/// Starts to load a box of an aligned matrix that has no tensor map, such as a request's payload.
+fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, to: u32, top: u32, left: u32) {
+    for first in (0..arch::opaque(BOX_ROWS)).step_by(4) {
+        arch::per_lane(|lane| {
+            let (row, byte) = (first + lane.index() / 8, lane.index() % 8 * 16);
+            let column = left + byte / T::BYTES;
+            let (inside, address) = matrix.locate(top + row, column);
+            let bytes = if inside { (matrix.raw.columns - column).min(16 / T::BYTES) * T::BYTES } else { 0 };
+            // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
+            unsafe { copy::load_unit(to + swizzle(row, byte), address, bytes) };
         });
     }
 }

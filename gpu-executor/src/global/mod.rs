@@ -9,6 +9,7 @@ mod order;
 mod output;
 mod slice;
 mod store;
+mod tiles;
 
 pub use counter::{Counter, Counters};
 pub use exchange::{Claim, Exchange, Published};
@@ -18,3 +19,4 @@ pub use order::{TileIndex, TileOrder};
 pub use output::{Output, OutputTile, OutputTiles};
 pub use slice::{Chunk, Chunks, DisjointSlice, RawSlice, Slice};
 pub use store::Staging;
+pub use tiles::{DisjointTiles, ThreadTile};

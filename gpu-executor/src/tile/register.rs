@@ -177,14 +177,20 @@ impl<R: Registers> Block<'_, R> {
         self.index as u32 * 8
     }
 
+    /// Calls `f` in each lane with the row, the column and the values of each of its pairs.
+    #[inline]
+    pub fn each_pair(&self, f: impl Fn(u32, u32, [f32; 2])) {
+        arch::per_lane(|lane| {
+            self.first.at(lane).in_block(self.index).map(|at| f(at.row, at.column, at.get(self.registers)))
+        });
+    }
+
     /// Rounds it to `T`, and stores each pair at the shared address for its row and column.
     #[inline]
     pub fn write<T: Float>(&self, address: impl Fn(u32, u32) -> u32) {
-        arch::per_lane(|lane| {
-            self.first.at(lane).in_block(self.index).map(|at| match (T::BYTES, at.get(self.registers)) {
-                (2, [a, b]) => shared::store(address(at.row, at.column), float::pack(T::FORMAT, a, b)),
-                (_, [a, b]) => shared::store_two(address(at.row, at.column), [a.to_bits(), b.to_bits()]),
-            })
+        self.each_pair(|row, column, [a, b]| match T::BYTES {
+            2 => shared::store(address(row, column), float::pack(T::FORMAT, a, b)),
+            _ => shared::store_two(address(row, column), [a.to_bits(), b.to_bits()]),
         });
     }
 }

@@ -31,14 +31,11 @@ where
             } else {
                 gemm(group, step.slices, &mut pipes).await
             };
-            let values =
-                layer.activation.apply(sums.zip(layer.bias.tile::<1, N>(0, column), |x, bias| x + bias));
+            let values = layer.activate(sums, column);
             match step.outputs {
                 None => job.get().batch.output.claim(group, row, column).publish(&mut staging, values).await,
                 Some(first) => {
-                    // The next layer reads the padding too, where an infinite input would have left NaN.
-                    let width = outputs - column * N;
-                    let values = values.map_indexed(|_, at, x| if at < width { x } else { 0.0 });
+                    let values = layer.clear_padding(values, column);
                     job.get()
                         .batch
                         .hidden

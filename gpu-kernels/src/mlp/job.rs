@@ -1,6 +1,6 @@
 //! What the host sends, and the order in which every task of a block goes through it.
 
-use gpu_executor::{Exchange, Float, Group, List, Matrix, Message, Team};
+use gpu_executor::{Columns, Exchange, Float, Group, List, Matrix, Message, RegisterTile, Team, Width};
 
 use super::{DEPTH, TILE_ROWS};
 use crate::Activation;
@@ -14,6 +14,25 @@ pub struct Layer<T: Float> {
     pub bias: Matrix<f32>,
     /// What follows the bias.
     pub activation: Activation,
+}
+
+impl<T: Float> Layer<T> {
+    /// Finishes the tile of sums at this `column`, which counts tiles.
+    pub(super) fn activate<const N: u32>(self, sums: RegisterTile<N>, column: u32) -> RegisterTile<N>
+    where
+        Columns<N>: Width,
+    {
+        self.activation.apply(sums.zip(self.bias.tile::<1, N>(0, column), |x, bias| x + bias))
+    }
+
+    /// The next layer reads a tile's padding too, where an infinite input would have left NaN.
+    pub(super) fn clear_padding<const N: u32>(self, values: RegisterTile<N>, column: u32) -> RegisterTile<N>
+    where
+        Columns<N>: Width,
+    {
+        let width = self.weights.rows() - column * N;
+        values.map_indexed(|_, at, x| if at < width { x } else { 0.0 })
+    }
 }
 
 /// One request. Each matrix has at least `rows` rows.

@@ -17,6 +17,7 @@
 mod compute;
 mod job;
 mod load;
+pub mod narrow;
 mod serve;
 
 use gpu_executor::{

@@ -1,5 +1,6 @@
 //! The formats that a model can run in.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -40,11 +41,20 @@ impl fmt::Display for Dtype {
 pub trait Number: gpu_kernels::Dtype + Into<f32> {
     /// The nearest value.
     fn round(value: f32) -> Self;
+
+    /// The same for many, with no copy where that changes nothing.
+    fn round_all(values: &[f32]) -> Cow<'_, [Self]> {
+        values.iter().map(|&value| Self::round(value)).collect()
+    }
 }
 
 impl Number for f32 {
     fn round(value: f32) -> Self {
         value
+    }
+
+    fn round_all(values: &[f32]) -> Cow<'_, [Self]> {
+        values.into()
     }
 }
 

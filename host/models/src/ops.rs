@@ -1,7 +1,6 @@
-//! Single operations on buffers. Each checks its shapes, plans its grid, and gives a launch to await.
+//! Single operations on buffers. Each checks its shapes, plans its grid, and gives a lazy operation.
 
-use gpu_executor::{Matrix, Output};
-use gpu_host::{Buffer, Device, Launch, Window};
+use gpu_host::{Buffer, Device, DeviceOp, Window};
 use gpu_kernels::gemm::Scale;
 use gpu_kernels::{Activation, Dtype, bias, gemm, matvec};
 
@@ -9,19 +8,6 @@ use crate::{Error, Result};
 
 type Read<'a, T> = Window<&'a Buffer<T>>;
 type Write<'a, T> = Window<&'a mut Buffer<T>>;
-
-/// The launch of a [`gemm()`].
-pub type GemmLaunch<'a, T> =
-    Launch<'a, (Matrix<T>, Matrix<T>, Output<T>, Scale), (Read<'a, T>, Read<'a, T>, Write<'a, T>, Scale)>;
-/// The launch of a [`matvec()`].
-pub type MatVecLaunch<'a, T> =
-    Launch<'a, (Matrix<T>, Matrix<T>, Output<T>), (Read<'a, T>, Read<'a, T>, Write<'a, T>)>;
-/// The launch of a [`bias_activation`].
-pub type BiasLaunch<'a, T> = Launch<
-    'a,
-    (Matrix<T>, Matrix<f32>, Activation, Output<T>),
-    (Read<'a, T>, Read<'a, f32>, Activation, Write<'a, T>),
->;
 
 /// The options of a GEMM. The default is `C = A * B`.
 #[derive(Clone, Copy, Debug)]
@@ -44,12 +30,12 @@ impl Default for Gemm {
 
 /// `C = alpha * A * B + beta * C`, with sums in `f32`.
 pub fn gemm<'a, T: Dtype>(
-    device: &'a Device,
+    device: &Device,
     a: impl Into<Read<'a, T>>,
     b: impl Into<Read<'a, T>>,
     c: impl Into<Write<'a, T>>,
     Gemm { alpha, beta, transpose_a, transpose_b }: Gemm,
-) -> Result<GemmLaunch<'a, T>> {
+) -> Result<DeviceOp<'a, ()>> {
     let (a, b, c) = (a.into(), b.into(), c.into());
     let used = |(rows, columns), transpose| if transpose { (columns, rows) } else { (rows, columns) };
     let ((m, k), (depth, n)) = (used(a.shape(), transpose_a), used(b.shape(), transpose_b));
@@ -58,16 +44,16 @@ pub fn gemm<'a, T: Dtype>(
         return Err(Error::Shape(format!("{m} x {k} times {depth} x {n} does not give {rows} x {columns}")));
     }
     let blocks = blocks(device, (m, n), (gemm::TILE_ROWS, T::GEMM_TILE_COLUMNS));
-    Ok(device.launch(T::gemm(transpose_a, transpose_b), blocks, (a, b, c, Scale { alpha, beta })))
+    Ok(device.launch(T::gemm(transpose_a, transpose_b), blocks, (a, b, c, Scale { alpha, beta })).map(drop))
 }
 
 /// `y = A * x`, where x is one row and y is one column.
 pub fn matvec<'a, T: Dtype>(
-    device: &'a Device,
+    device: &Device,
     a: impl Into<Read<'a, T>>,
     x: impl Into<Read<'a, T>>,
     y: impl Into<Write<'a, T>>,
-) -> Result<MatVecLaunch<'a, T>> {
+) -> Result<DeviceOp<'a, ()>> {
     let (a, x, y) = (a.into(), x.into(), y.into());
     let (rows, columns) = a.shape();
     if x.shape() != (1, columns) || y.shape() != (rows, 1) {
@@ -77,17 +63,17 @@ pub fn matvec<'a, T: Dtype>(
             y.shape()
         )));
     }
-    Ok(device.launch(T::matvec(), blocks(device, (rows, 1), (matvec::TILE_ROWS, 1)), (a, x, y)))
+    Ok(device.launch(T::matvec(), blocks(device, (rows, 1), (matvec::TILE_ROWS, 1)), (a, x, y)).map(drop))
 }
 
 /// `Y = activation(X + bias)`, where the bias is one row, or has no rows.
 pub fn bias_activation<'a, T: Dtype>(
-    device: &'a Device,
+    device: &Device,
     x: impl Into<Read<'a, T>>,
     bias: impl Into<Read<'a, f32>>,
     activation: Activation,
     y: impl Into<Write<'a, T>>,
-) -> Result<BiasLaunch<'a, T>> {
+) -> Result<DeviceOp<'a, ()>> {
     let (x, bias, y) = (x.into(), bias.into(), y.into());
     let shape @ (_, columns) = x.shape();
     if y.shape() != shape || (bias.shape() != (1, columns) && bias.shape().0 != 0) {
@@ -97,11 +83,13 @@ pub fn bias_activation<'a, T: Dtype>(
             y.shape()
         )));
     }
-    Ok(device.launch(
-        T::bias(),
-        blocks(device, shape, (bias::TILE_ROWS, bias::TILE_COLUMNS)),
-        (x, bias, activation, y),
-    ))
+    Ok(device
+        .launch(
+            T::bias(),
+            blocks(device, shape, (bias::TILE_ROWS, bias::TILE_COLUMNS)),
+            (x, bias, activation, y),
+        )
+        .map(drop))
 }
 
 /// The fewest blocks that finish in the fewest rounds of tiles. More would only compete for L2.

@@ -1,34 +1,60 @@
 //! Owned memory, and the host's access to the mapped kind.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 use gpu_executor::abi::TensorMap;
 
-use super::{Driver, Event, MAP_BYTES, Place};
+use super::{Driver, MAP_BYTES, Place};
 use crate::Result;
-use crate::runtime::lock;
+use crate::sync::lock;
 
-/// A driver, and the mapped memory that waits to be freed through it.
+/// Mapped memory comes in powers of two up to this size, and in multiples of it above, so that it is reused.
+const MAPPED_STEP: usize = 4 << 20;
+
+/// A driver, and the mapped memory that has been dropped.
 pub struct Heap {
     pub driver: Box<dyn Driver>,
-    /// Freeing these would block while a kernel runs, and a resident one may run for long.
-    garbage: Mutex<Vec<(u64, usize)>>,
+    /// Sizes and addresses. Freeing these would block while a kernel runs, so they are used again instead.
+    spare: Mutex<Vec<(usize, u64)>>,
     allocations: AtomicU64,
 }
 
 impl Heap {
     pub fn new(driver: Box<dyn Driver>) -> Arc<Self> {
-        Arc::new(Self { driver, garbage: Mutex::default(), allocations: AtomicU64::new(0) })
+        Arc::new(Self { driver, spare: Mutex::default(), allocations: AtomicU64::new(0) })
     }
 
-    /// Device memory is not zeroed: see [`Memory::zero`].
+    /// The memory holds anything.
     pub fn allocate(self: &Arc<Self>, bytes: usize, place: Place) -> Result<Memory> {
-        let bytes = bytes.max(1);
-        let address = self.driver.allocate(bytes, place)?;
+        let bytes = match place {
+            Place::Device => bytes.max(1),
+            Place::Mapped if bytes <= MAPPED_STEP => bytes.max(128).next_power_of_two(),
+            Place::Mapped => bytes.checked_next_multiple_of(MAPPED_STEP).unwrap_or(bytes),
+        };
+        let fits = |spare: &mut (usize, u64)| spare.0 == bytes;
+        let spare = (place == Place::Mapped).then(|| lock(&self.spare).extract_if(.., fits).next());
+        let address = match spare.flatten() {
+            Some((_, address)) => address,
+            None => self.driver.allocate(bytes, place)?,
+        };
+        Ok(self.memory(address, bytes, place, None))
+    }
+
+    /// Device memory that another library made.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must be this device's, and last until `owner` is dropped or taken back.
+    pub unsafe fn adopt(self: &Arc<Self>, address: u64, bytes: usize, owner: Box<dyn Any + Send>) -> Memory {
+        self.memory(address, bytes, Place::Device, Some(Mutex::new(Some(owner))))
+    }
+
+    fn memory(self: &Arc<Self>, address: u64, bytes: usize, place: Place, owner: Option<Owner>) -> Memory {
         self.allocations.fetch_add(1, Ordering::Relaxed);
-        Ok(Memory { heap: self.clone(), address, bytes, place })
+        Memory { heap: self.clone(), address, bytes, place, owner }
     }
 
     /// How many allocations have been made.
@@ -43,9 +69,14 @@ impl Heap {
         Ok(memory)
     }
 
-    /// Frees the mapped memory that has been dropped. Call it when no kernel is running.
-    pub fn collect_garbage(&self) {
-        for (address, bytes) in std::mem::take(&mut *lock(&self.garbage)) {
+    pub fn spare_bytes(&self) -> usize {
+        lock(&self.spare).iter().map(|spare| spare.0).sum()
+    }
+
+    /// Frees the mapped memory that has been dropped. Blocks until no kernel is running.
+    pub fn free_spare(&self) {
+        let spare = std::mem::take(&mut *lock(&self.spare));
+        for (bytes, address) in spare {
             // SAFETY: its `Memory` was dropped.
             unsafe { self.driver.free(address, bytes, Place::Mapped) };
         }
@@ -54,9 +85,12 @@ impl Heap {
 
 impl Drop for Heap {
     fn drop(&mut self) {
-        self.collect_garbage();
+        self.free_spare();
     }
 }
+
+/// Another library's buffer, until it is taken back. The lock only makes it `Sync`.
+type Owner = Mutex<Option<Box<dyn Any + Send>>>;
 
 /// An allocation. Whoever lets the device use it keeps it until the device is done.
 pub struct Memory {
@@ -64,11 +98,16 @@ pub struct Memory {
     address: u64,
     bytes: usize,
     place: Place,
+    owner: Option<Owner>,
 }
 
 impl Memory {
     pub fn address(&self) -> u64 {
         self.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn place(&self) -> Place {
@@ -79,24 +118,37 @@ impl Memory {
         Arc::ptr_eq(&self.heap, heap)
     }
 
+    pub fn is_owned_by<O: 'static>(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| lock(owner).as_ref().is_some_and(|owner| owner.is::<O>()))
+    }
+
+    pub fn take_owner<O: 'static>(&mut self) -> Option<O> {
+        let owner = lock(self.owner.as_ref()?).take_if(|owner| owner.is::<O>())?;
+        owner.downcast().ok().map(|owner| *owner)
+    }
+
     /// The address of `bytes` bytes at `offset`, which must be inside.
     pub fn range(&self, offset: usize, bytes: usize) -> u64 {
         assert!(offset <= self.bytes && bytes <= self.bytes - offset, "access outside an allocation");
         self.address + offset as u64
     }
 
-    /// # Safety
-    ///
-    /// The memory must be new device memory, and be kept until the event.
-    pub unsafe fn zero(&self) -> Result<Box<dyn Event>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.heap.driver.zero(self.address, self.bytes) }
+    /// Zeroes mapped memory. Having it mutably shows that the device has not been given it.
+    pub fn clear(&mut self) {
+        // SAFETY: the range is inside, and nobody else has it.
+        unsafe { self.mapped::<u8>(0, self.bytes).write_bytes(0, self.bytes) };
     }
 
     /// A word of mapped memory through which host and device talk.
     pub fn word(&self, index: u32) -> &AtomicU32 {
         // SAFETY: it is aligned and inside, and such memory is only ever accessed atomically.
         unsafe { AtomicU32::from_ptr(self.mapped(index as usize, 1)) }
+    }
+
+    /// The same for the two words from an even `index` on, which are always accessed together.
+    pub fn pair(&self, index: u32) -> &AtomicU64 {
+        // SAFETY: as for one.
+        unsafe { AtomicU64::from_ptr(self.mapped(index as usize / 2, 1)) }
     }
 
     /// Copies into mapped memory, from element `first` on.
@@ -131,10 +183,20 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        match self.place {
+        match (self.owner.take(), self.place) {
             // SAFETY: every user of the memory kept it alive.
-            Place::Device => unsafe { self.heap.driver.free(self.address, self.bytes, Place::Device) },
-            Place::Mapped => lock(&self.heap.garbage).push((self.address, self.bytes)),
+            (None, Place::Device) => unsafe {
+                self.heap.driver.free(self.address, self.bytes, Place::Device)
+            },
+            (None, Place::Mapped) => lock(&self.heap.spare).push((self.bytes, self.address)),
+            (Some(owner), _) => {
+                let (Some(owner), heap) = (lock(&owner).take(), self.heap.clone()) else { return };
+                // Its free may block until every kernel has ended. With no thread to be had, it does so here.
+                let _ = std::thread::Builder::new().name("gpu-free".into()).spawn(move || {
+                    let _ = heap.driver.enter();
+                    drop(owner);
+                });
+            }
         }
     }
 }

@@ -1,15 +1,16 @@
 //! What the runtime needs of a device, from the CUDA driver or from the simulator.
-//!
-//! Kernels run one after another, in the order of their launches. Copies do too, beside them.
 
 pub mod cuda;
 mod memory;
 pub mod sim;
 
+use std::any::Any;
+use std::sync::Arc;
+
 use gpu_executor::abi::{Image, Shape, TensorMap};
 pub use memory::{Heap, Memory};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// The size of a tensor map.
 const MAP_BYTES: usize = 128;
@@ -21,17 +22,68 @@ pub enum Place {
     Mapped,
 }
 
-/// The end of a copy or a kernel.
-pub trait Event: Send {
-    /// Its outcome, once it has one. Never blocks.
-    fn poll(&self) -> Option<Result<()>>;
+/// The commands that a stream took while it was capturing, in the driver's own form.
+pub type Recording = Arc<dyn Any + Send + Sync>;
+
+#[derive(Clone)]
+pub enum Command {
+    /// Sets `count` elements of `size` bytes, which is 1, 2, 4 or 8, to the low bytes of `bits`.
+    Fill {
+        address: u64,
+        count: usize,
+        size: usize,
+        bits: u64,
+    },
+    Copy {
+        to: u64,
+        from: u64,
+        bytes: usize,
+    },
+    /// The kernel must have been loaded. The first time, this may block until no kernel is running.
+    Launch {
+        image: Image,
+        shape: Shape,
+        words: Vec<u32>,
+    },
+    Replay(Recording),
+    /// Writes 64 bits of mapped memory, once all that came before has ended well and can be seen.
+    Signal {
+        address: u64,
+        value: u64,
+    },
 }
 
-pub trait Driver: Send + Sync {
+/// Runs commands one after another. Different streams run side by side.
+pub trait RawStream: Any + Send + Sync {
+    /// # Safety
+    ///
+    /// The memory that the command names must last until a later signal, and nobody else may use it in a
+    /// conflicting way until then. A launch's words must be the kernel's parameters.
+    unsafe fn enqueue(&self, command: Command) -> Result<()>;
+
+    /// Has later commands wait for all that another stream of this driver has been given.
+    fn follow(&self, other: &dyn RawStream) -> Result<()>;
+
+    /// Why it has stopped for good, if it has. It then touches no memory, and gives no signal.
+    fn failure(&self) -> Option<Error>;
+
+    /// Records commands from now on, and does not run them.
+    fn begin_capture(&self) -> Result<()>;
+
+    /// May block until no kernel is running.
+    fn end_capture(&self) -> Result<Recording>;
+
+    /// Its `CUstream`.
+    fn handle(&self) -> Option<usize>;
+}
+
+pub trait Driver: Any + Send + Sync {
     /// How many multiprocessors there are.
     fn processors(&self) -> u32;
 
-    /// Allocates at least one byte, aligned to 16. Mapped memory is zeroed.
+    fn stream(&self) -> Result<Box<dyn RawStream>>;
+
+    /// Allocates at least one byte, aligned to 128, which every stream can use at once.
     fn allocate(&self, bytes: usize, place: Place) -> Result<u64>;
 
     /// Freeing mapped memory blocks until no kernel is running.
@@ -44,18 +96,6 @@ pub trait Driver: Send + Sync {
     /// Hands freed device memory back to the system.
     fn release_unused(&self) -> Result<()>;
 
-    /// Zeroes device memory, in order with the copies.
-    ///
-    /// # Safety
-    ///
-    /// It must be fresh from [`allocate`](Self::allocate), and last until the event.
-    unsafe fn zero(&self, address: u64, bytes: usize) -> Result<Box<dyn Event>>;
-
-    /// # Safety
-    ///
-    /// Both ranges must be allocated, and nobody else may write either or read `to` until the event.
-    unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<Box<dyn Event>>;
-
     /// Writes a tensor map, and waits until it is there.
     ///
     /// # Safety
@@ -63,14 +103,14 @@ pub trait Driver: Send + Sync {
     /// `to` must be `MAP_BYTES` of device memory that nothing uses yet.
     unsafe fn write_map(&self, to: u64, map: TensorMap) -> Result<()>;
 
-    /// Makes a kernel ready to launch. The first time, that blocks until no kernel is running.
+    /// Compiles a kernel, which can take seconds, and blocks until no kernel is running.
     fn load(&self, image: &Image) -> Result<()>;
 
-    /// # Safety
-    ///
-    /// `words` must be the kernel's parameters, and the memory that they name must last until the event.
-    unsafe fn launch(&self, image: &Image, shape: Shape, words: &[u32]) -> Result<Box<dyn Event>>;
+    /// Makes the device current on this thread, as other libraries expect it to be.
+    fn enter(&self) -> Result<()>;
+}
 
-    /// The CUDA stream that kernels go to.
-    fn stream(&self) -> Option<usize>;
+/// One of a driver's own objects, as what it is.
+fn own<T: 'static>(object: &dyn Any) -> &T {
+    object.downcast_ref().expect("streams and recordings stay with their device")
 }

@@ -1,65 +1,55 @@
-//! The simulator as a device. One thread runs its kernels, and its memory is the host's.
+//! The simulator as a device. Each stream is a thread, and the device's memory is the host's.
 
 use std::alloc::{self, Layout};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
-use gpu_executor::abi::{Failure, Image, Shape, TensorMap};
+use gpu_executor::abi::{Failure, Image, Shape, TensorMap, control};
 
-use super::{Driver, Event, Place};
+use super::{Command, Driver, Place, RawStream, Recording, own};
+use crate::sync::{lock, spawn};
 use crate::{Error, Panic, Result, Simulator};
 
-type Outcome = Arc<OnceLock<Result<()>>>;
+const ALIGNMENT: usize = 128;
+/// New memory is filled with this up to a size, so that a read before a write shows.
+const DIRT: (u8, usize) = (0xff, 1 << 20);
 
 pub struct Sim {
     settings: Simulator,
     allocated: AtomicU64,
-    launches: mpsc::Sender<(Image, Shape, Vec<u32>, Outcome)>,
+    launches: Arc<AtomicU64>,
 }
 
 impl Sim {
-    pub fn start(settings: Simulator) -> Result<Self> {
-        let (launches, queue) = mpsc::channel::<(Image, Shape, Vec<u32>, Outcome)>();
-        let run = move || {
-            for (number, (image, shape, words, outcome)) in (0..).zip(queue) {
-                let seed = settings.seed.wrapping_add(number << 32);
-                // SAFETY: the caller of `launch` promised it, until the outcome is set.
-                let result = unsafe { image.simulate(words, shape, settings.processors, seed) };
-                outcome.get_or_init(|| result.map_err(|failure| error(failure, image, settings.seed)));
-            }
-        };
-        let started = std::thread::Builder::new().name("gpu-simulator".into()).spawn(run);
-        started.map_err(|error| Error::Fault(format!("cannot start the simulator: {error}")))?;
-        Ok(Self { settings, allocated: AtomicU64::new(0), launches })
-    }
-}
-
-fn error(failure: Failure, image: Image, seed: u64) -> Error {
-    match failure {
-        Failure::Panic { file, line, message, block, warp } => {
-            Error::Panic(Panic { file, line, block, warp, message })
-        }
-        Failure::Deadlock { waiting } => Error::Fault(format!(
-            "deadlock in `{}` with seed {seed}: these (block, warp) wait, and nothing is on its way: {waiting:?}",
-            image.name
-        )),
-        Failure::Other(reason) => Error::Fault(format!("in `{}` with seed {seed}: {reason}", image.name)),
-    }
-}
-
-fn done() -> Result<Box<dyn Event>> {
-    Ok(Box::new(Arc::new(OnceLock::from(Ok(())))))
-}
-
-impl Event for Outcome {
-    fn poll(&self) -> Option<Result<()>> {
-        self.get().cloned()
+    pub fn new(settings: Simulator) -> Self {
+        Self { settings, allocated: AtomicU64::new(0), launches: Arc::default() }
     }
 }
 
 impl Driver for Sim {
     fn processors(&self) -> u32 {
         self.settings.processors
+    }
+
+    fn stream(&self) -> Result<Box<dyn RawStream>> {
+        let (steps, queue) = mpsc::channel();
+        let (settings, launches) = (self.settings, self.launches.clone());
+        let stream = Stream { steps, launches, failure: Arc::default(), captured: Mutex::default() };
+        let failure = stream.failure.clone();
+        spawn("gpu-simulator", move || {
+            for step in queue {
+                match step {
+                    Step::Run(command, number) if failure.get().is_none() => {
+                        // SAFETY: the caller of `enqueue` promised it.
+                        let _ = unsafe { run(command, settings, number) }.map_err(|error| failure.set(error));
+                    }
+                    Step::Run(..) => {}
+                    Step::Reach(sender) => drop(sender),
+                    Step::Await(reached) => _ = reached.recv(),
+                }
+            }
+        })?;
+        Ok(Box::new(stream))
     }
 
     fn allocate(&self, bytes: usize, place: Place) -> Result<u64> {
@@ -69,12 +59,15 @@ impl Driver for Sim {
         let charged = self.allocated.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
         charged.map_err(|used| Error::OutOfMemory { memory: "GPU", needed, free: Some(limit - used) })?;
         // SAFETY: the size is not zero.
-        let address =
-            Layout::from_size_align(bytes, 16).map(|layout| unsafe { alloc::alloc_zeroed(layout) } as u64);
-        address.ok().filter(|&address| address != 0).ok_or_else(|| {
+        let memory =
+            Layout::from_size_align(bytes, ALIGNMENT).map(|layout| unsafe { alloc::alloc_zeroed(layout) });
+        let Some(memory) = memory.ok().filter(|memory| !memory.is_null()) else {
             self.allocated.fetch_sub(charge, Ordering::Relaxed);
-            Error::OutOfMemory { memory: "host", needed, free: None }
-        })
+            return Err(Error::OutOfMemory { memory: "host", needed, free: None });
+        };
+        // SAFETY: the memory is new, and that long.
+        unsafe { memory.write_bytes(DIRT.0, bytes.min(DIRT.1)) };
+        Ok(memory as u64)
     }
 
     unsafe fn free(&self, address: u64, bytes: usize, place: Place) {
@@ -82,21 +75,11 @@ impl Driver for Sim {
             self.allocated.fetch_sub(bytes as u64, Ordering::Relaxed);
         }
         // SAFETY: it was allocated with this layout.
-        unsafe { alloc::dealloc(address as *mut u8, Layout::from_size_align_unchecked(bytes, 16)) };
+        unsafe { alloc::dealloc(address as *mut u8, Layout::from_size_align_unchecked(bytes, ALIGNMENT)) };
     }
 
     fn release_unused(&self) -> Result<()> {
         Ok(())
-    }
-
-    unsafe fn zero(&self, _: u64, _: usize) -> Result<Box<dyn Event>> {
-        done()
-    }
-
-    unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<Box<dyn Event>> {
-        // SAFETY: the caller's promise.
-        unsafe { (to as *mut u8).copy_from(from as *const u8, bytes) };
-        done()
     }
 
     unsafe fn write_map(&self, to: u64, map: TensorMap) -> Result<()> {
@@ -109,14 +92,128 @@ impl Driver for Sim {
         Ok(())
     }
 
-    unsafe fn launch(&self, image: &Image, shape: Shape, words: &[u32]) -> Result<Box<dyn Event>> {
-        let outcome = Outcome::default();
-        let sent = self.launches.send((*image, shape, words.to_vec(), outcome.clone()));
-        sent.map_err(|_| Error::Fault("the simulator has stopped".into()))?;
-        Ok(Box::new(outcome))
+    fn enter(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+enum Step {
+    /// With how many kernels the device had been given, which varies the seed.
+    Run(Command, u64),
+    /// Lets another stream's `Await` end.
+    Reach(mpsc::Sender<()>),
+    Await(mpsc::Receiver<()>),
+}
+
+struct Stream {
+    steps: mpsc::Sender<Step>,
+    launches: Arc<AtomicU64>,
+    failure: Arc<OnceLock<Error>>,
+    captured: Mutex<Option<Vec<Command>>>,
+}
+
+impl Stream {
+    fn send(&self, step: Step) -> Result<()> {
+        self.steps.send(step).map_err(|_| Error::Fault("the simulator has stopped".into()))
+    }
+}
+
+impl RawStream for Stream {
+    unsafe fn enqueue(&self, command: Command) -> Result<()> {
+        if let Some(captured) = &mut *lock(&self.captured) {
+            captured.push(command);
+            return Ok(());
+        }
+        match command {
+            Command::Replay(recording) => {
+                // SAFETY: the caller's promise covers all that was recorded.
+                own::<Vec<Command>>(&*recording)
+                    .iter()
+                    .try_for_each(|step| unsafe { self.enqueue(step.clone()) })
+            }
+            Command::Launch { .. } => {
+                self.send(Step::Run(command, self.launches.fetch_add(1, Ordering::Relaxed)))
+            }
+            _ => self.send(Step::Run(command, 0)),
+        }
     }
 
-    fn stream(&self) -> Option<usize> {
+    fn follow(&self, other: &dyn RawStream) -> Result<()> {
+        let (sender, receiver) = mpsc::channel();
+        own::<Self>(other).send(Step::Reach(sender))?;
+        self.send(Step::Await(receiver))
+    }
+
+    fn failure(&self) -> Option<Error> {
+        self.failure.get().cloned()
+    }
+
+    fn begin_capture(&self) -> Result<()> {
+        *lock(&self.captured) = Some(Vec::new());
+        Ok(())
+    }
+
+    fn end_capture(&self) -> Result<Recording> {
+        Ok(Arc::new(lock(&self.captured).take().unwrap_or_default()))
+    }
+
+    fn handle(&self) -> Option<usize> {
         None
+    }
+}
+
+/// # Safety
+///
+/// As for [`RawStream::enqueue`].
+unsafe fn run(command: Command, settings: Simulator, number: u64) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match command {
+            Command::Fill { address, count, size, bits: 0 } => {
+                (address as *mut u8).write_bytes(0, count * size)
+            }
+            Command::Fill { address, count, size, bits } => {
+                let bytes = std::slice::from_raw_parts_mut(address as *mut u8, count * size);
+                bytes
+                    .chunks_exact_mut(size)
+                    .for_each(|value| value.copy_from_slice(&bits.to_le_bytes()[..size]));
+            }
+            Command::Copy { to, from, bytes } => (to as *mut u8).copy_from(from as *const u8, bytes),
+            Command::Launch { image, shape, words } => return launch(image, shape, words, settings, number),
+            Command::Replay(_) => unreachable!("a stream unpacks it"),
+            Command::Signal { address, value } => {
+                AtomicU64::from_ptr(address as *mut u64).store(value, Ordering::Release)
+            }
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// As for [`RawStream::enqueue`].
+unsafe fn launch(
+    image: Image,
+    shape: Shape,
+    words: Vec<u32>,
+    settings: Simulator,
+    number: u64,
+) -> Result<()> {
+    let record = (u64::from(words[1]) << 32 | u64::from(words[0])) as *mut u32;
+    // SAFETY: a kernel's first parameter is the control record.
+    let abort = unsafe { AtomicU32::from_ptr(record.add(control::ABORT as usize)) };
+    let (name, seed) = (image.name, settings.seed);
+    // SAFETY: the caller's promise.
+    match unsafe { image.simulate(words, shape, settings.processors, seed.wrapping_add(number << 32)) } {
+        Ok(()) => Ok(()),
+        // An aborted kernel stops in the middle, of which the simulator may well complain.
+        Err(_) if abort.load(Ordering::Relaxed) != 0 => Ok(()),
+        Err(Failure::Panic { file, line, message, block, warp }) => {
+            Err(Error::Panic(Panic { file, line, block, warp, message }))
+        }
+        Err(Failure::Deadlock { waiting }) => Err(Error::Fault(format!(
+            "deadlock in `{name}` with seed {seed}: these (block, warp) wait, and nothing is on its way: {waiting:?}"
+        ))),
+        Err(Failure::Other(reason)) => Err(Error::Fault(format!("in `{name}` with seed {seed}: {reason}"))),
     }
 }

@@ -5,24 +5,18 @@ use std::sync::{Arc, Mutex};
 
 use gpu_executor::abi::TensorMap;
 
-use super::{Completion, Runtime, State, lock};
+use super::{End, Runtime};
 use crate::Result;
 use crate::driver::Memory;
+use crate::sync::lock;
 
 pub struct Allocation {
     pub memory: Memory,
     /// The last stay of a resident kernel that holds on to it.
-    pub(super) held_by: AtomicU64,
-    uses: Mutex<Vec<Use>>,
+    pub held_by: AtomicU64,
+    /// Until when it is used, and whether that writes.
+    uses: Mutex<Vec<(End, bool)>>,
     maps: Mutex<Vec<(TensorMap, Memory)>>,
-}
-
-#[derive(Clone)]
-struct Use {
-    end: Arc<Completion>,
-    writes: bool,
-    /// Later kernels come after it anyway.
-    is_kernel: bool,
 }
 
 /// An operation's need for an allocation.
@@ -56,30 +50,37 @@ impl Allocation {
 
 impl Access {
     /// Notes that it goes on until `end`.
-    pub(super) fn record(&self, end: &Arc<Completion>, is_kernel: bool) {
+    pub fn record(&self, end: End) {
+        let is_covered = |earlier: &End, wrote: bool| match (earlier, &end) {
+            (End::Mark(earlier), End::Mark(later)) => earlier.is_on(&later.stream) && (self.writes || !wrote),
+            _ => false,
+        };
         let mut uses = lock(&self.allocation.uses);
-        uses.retain(|earlier| !earlier.end.is_done());
-        uses.push(Use { end: end.clone(), writes: self.writes, is_kernel });
+        uses.retain(|(earlier, wrote)| !earlier.is_done() && !is_covered(earlier, *wrote));
+        uses.push((end, self.writes));
     }
 
-    fn blocker(&self, is_kernel: bool) -> Option<Arc<Completion>> {
-        let conflicts = |earlier: &&Use| (earlier.writes || self.writes) && !(earlier.is_kernel && is_kernel);
-        let uses = lock(&self.allocation.uses);
-        uses.iter()
-            .filter(conflicts)
-            .find(|earlier| !earlier.end.is_done())
-            .map(|earlier| earlier.end.clone())
+    /// The earlier uses that it must come after, whose futures may be long gone.
+    pub fn conflicts(&self) -> Vec<End> {
+        self.conflicts_among(&lock(&self.allocation.uses)).cloned().collect()
     }
-}
 
-/// Waits for the earlier uses that conflict with these, whose futures may be long gone.
-///
-/// The caller's borrows of the buffers keep new ones from starting.
-pub async fn settle(runtime: &Arc<Runtime>, accesses: &[Access], is_kernel: bool) {
-    for access in accesses {
-        while let Some(earlier) = access.blocker(is_kernel) {
-            // Its failure was its own caller's to hear. A fault shows again at the next step.
-            let _ = earlier.wait(runtime, State::check_operations).await;
+    /// Waits for the earlier uses that conflict, and runs `f` before a new one can start.
+    pub async fn on_host<T>(&self, runtime: &Arc<Runtime>, f: impl FnOnce(&Memory) -> T) -> Result<T> {
+        loop {
+            let earlier = {
+                let uses = lock(&self.allocation.uses);
+                let Some(earlier) = self.conflicts_among(&uses).next() else {
+                    return runtime.healthy().map(|()| f(&self.allocation.memory));
+                };
+                earlier.clone()
+            };
+            runtime.wait(&earlier).await?;
         }
+    }
+
+    fn conflicts_among<'a>(&self, uses: &'a [(End, bool)]) -> impl Iterator<Item = &'a End> {
+        let conflicting = uses.iter().filter(|(end, wrote)| (*wrote || self.writes) && !end.is_done());
+        conflicting.map(|(end, _)| end)
     }
 }

@@ -1,33 +1,51 @@
 //! The control record: how the host asks kernels to abort, and how they print and report a panic.
 
 use std::io::Write;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use gpu_executor::abi::{control, render};
 
-use crate::driver::{Heap, Memory, Place};
+use super::StreamState;
+use crate::driver::{Command, Heap, Memory, Place};
+use crate::sync::lock;
 use crate::{Panic, Result};
 
 pub struct Control {
     record: Memory,
     /// The bus has no atomics, so the blocks share out the log through a word of device memory.
     _log_cursor: Memory,
-    /// Where printed lines go instead of standard output.
-    pub capture: Option<mpsc::Sender<String>>,
+    /// Where printed lines go instead of standard output. Whoever reads the log holds this.
+    capture: Mutex<Option<mpsc::Sender<String>>>,
+    /// Whether lines are on their way there, which somebody who finds the log empty must wait for.
+    is_draining: AtomicBool,
+    /// How many aborts there have been. Whoever changes the record's flag holds this.
+    aborts: Mutex<u64>,
 }
 
 impl Control {
     pub fn new(heap: &Arc<Heap>) -> Result<Self> {
-        let record = heap.allocate(control::LEN as usize * 4, Place::Mapped)?;
+        let mut record = heap.allocate(control::LEN as usize * 4, Place::Mapped)?;
+        record.clear();
         let cursor = heap.allocate(4, Place::Device)?;
-        // SAFETY: the memory is new, and is kept until the event below.
-        let zeroed = unsafe { cursor.zero() }?;
-        std::iter::repeat_with(|| zeroed.poll()).flatten().next().unwrap_or(Ok(()))?;
+        // SAFETY: the memory is new, and is kept until the command has run.
+        unsafe {
+            StreamState::run_now(
+                heap,
+                Command::Fill { address: cursor.address(), count: 1, size: 4, bits: 0 },
+            )
+        }?;
         for (index, half) in (control::LOG_CURSOR..).zip(halves(cursor.address())) {
             record.word(index).store(half, Relaxed);
         }
-        Ok(Self { record, _log_cursor: cursor, capture: None })
+        Ok(Self {
+            record,
+            _log_cursor: cursor,
+            capture: Mutex::default(),
+            is_draining: AtomicBool::new(false),
+            aborts: Mutex::default(),
+        })
     }
 
     /// A kernel's first two parameters.
@@ -35,12 +53,30 @@ impl Control {
         halves(self.record.address())
     }
 
-    pub fn set_abort(&self, abort: bool) {
-        self.record.word(control::ABORT).store(abort.into(), Relaxed);
+    pub fn abort(&self) {
+        let mut aborts = lock(&self.aborts);
+        *aborts += 1;
+        self.record.word(control::ABORT).store(1, Relaxed);
     }
 
-    pub fn is_aborting(&self) -> bool {
-        self.record.word(control::ABORT).load(Relaxed) != 0
+    /// Work during which this count changes has been aborted.
+    pub fn aborts(&self) -> u64 {
+        *lock(&self.aborts)
+    }
+
+    /// Lets kernels run again after an abort, unless `aborted` finds one that has still to end.
+    pub fn end_abort_unless<T>(&self, aborted: impl FnOnce() -> Option<T>) -> Option<T> {
+        let (_aborts, flag) = (lock(&self.aborts), self.record.word(control::ABORT));
+        if flag.load(Relaxed) == 0 {
+            return None;
+        }
+        let aborted = aborted();
+        flag.store(aborted.is_some().into(), Relaxed);
+        aborted
+    }
+
+    pub fn capture_output(&self, lines: mpsc::Sender<String>) {
+        *lock(&self.capture) = Some(lines);
     }
 
     pub fn panic(&self) -> Option<Panic> {
@@ -56,27 +92,33 @@ impl Control {
     pub fn drain_log(&self) {
         let read = self.record.word(control::LOG_READ);
         let word = |at: u32| self.record.word(control::LOG + at % control::LOG_LEN);
+        if word(read.load(Acquire)).load(Acquire) == 0 && !self.is_draining.load(Acquire) {
+            return;
+        }
+        let capture = lock(&self.capture);
+        self.is_draining.store(true, Release);
         let first = read.load(Relaxed);
         let mut start = first;
         while start.wrapping_sub(first) < control::LOG_LEN
             && let len @ 1.. = word(start).load(Acquire)
         {
             let words: Vec<_> =
-                (0..len).map(|offset| word(start.wrapping_add(offset)).swap(0, Relaxed)).collect();
+                (0..len).map(|offset| word(start.wrapping_add(offset)).swap(0, Release)).collect();
             start = start.wrapping_add(len);
             read.store(start, Release);
-            self.print(render::message(&mut words.into_iter().skip(1)));
+            print(&capture, render::message(&mut words.into_iter().skip(1)));
         }
+        self.is_draining.store(false, Release);
     }
+}
 
-    fn print(&self, line: String) {
-        let uncaptured = match &self.capture {
-            Some(capture) => capture.send(line).err().map(|error| error.0),
-            None => Some(line),
-        };
-        // With standard output closed there is nobody to tell.
-        uncaptured.into_iter().for_each(|line| _ = writeln!(std::io::stdout(), "{line}"));
-    }
+fn print(capture: &Option<mpsc::Sender<String>>, line: String) {
+    let uncaptured = match capture {
+        Some(capture) => capture.send(line).err().map(|error| error.0),
+        None => Some(line),
+    };
+    // With standard output closed there is nobody to tell.
+    uncaptured.into_iter().for_each(|line| _ = writeln!(std::io::stdout(), "{line}"));
 }
 
 fn halves(address: u64) -> [u32; 2] {

@@ -5,3 +5,7 @@
 #![allow(missing_docs)]
 
 pub mod tasks;
+
+/// What a launch costs by itself.
+#[gpu_executor::kernel]
+pub fn empty() {}

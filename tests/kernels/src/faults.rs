@@ -30,6 +30,7 @@ pub fn panics_on_zero(#[requests] requests: Share<Requests<u32, ()>>) -> impl Ro
     async fn serve(mut requests: Requests<u32, ()>) {
         while let Some(request) = requests.recv().await {
             assert!(request.body != 0, "request {} is bad", request.body);
+            core::mem::forget(request.reply);
         }
     }
     Warp::role(move |warp| serve(warp.take(requests)))

@@ -7,9 +7,11 @@
 pub mod combinators;
 pub mod copies;
 pub mod custom;
+pub mod errands;
 pub mod exchange;
 pub mod faults;
 pub mod lanes;
+pub mod ops;
 pub mod pipes;
 pub mod plain;
 pub mod queue;

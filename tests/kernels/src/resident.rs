@@ -2,9 +2,6 @@
 
 use gpu_executor::{Group, Matrix, Plain, Request, Requests, Roles, Share, Warp, kernel, task};
 
-/// A request that [`echo`] drops.
-pub const IGNORED: u64 = u64::MAX;
-
 #[derive(Clone, Copy, Debug, Plain)]
 pub struct Echo {
     pub value: u64,
@@ -18,9 +15,7 @@ pub fn echo(#[requests] requests: Share<Requests<u64, Echo>>, offset: u64) -> im
     #[task]
     async fn serve(warp: Warp, mut requests: Requests<u64, Echo>, offset: u64) {
         while let Some(Request { body, team, reply }) = requests.recv().await {
-            if body != IGNORED {
-                reply.send(warp, Echo { value: body + offset, block: warp.block(), team: team.size });
-            }
+            reply.send(warp, Echo { value: body + offset, block: warp.block(), team: team.size });
         }
     }
     Warp::role(move |warp| serve(warp, warp.take(requests), offset))

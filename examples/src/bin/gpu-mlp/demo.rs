@@ -4,43 +4,31 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use gpu_examples::cli::Target;
+use gpu_examples::demo::{BATCHES, Demo};
 use gpu_kernels::mlp::mlp_f32;
 use gpu_models::{Activation, Array, Dtype, Linear, Mlp, Model};
 
 const DIM: usize = 64;
-const BATCHES: usize = 4;
+const DEMO: Demo = Demo(DIM);
 /// True `f32` lands within this of the exact values. `tf32` would not.
 const TOLERANCE: f64 = 1e-8;
-
-fn w0(row: usize, column: usize) -> f64 {
-    (((row * DIM + column) % 7) as f64 - 3.0) * 0.01
-}
-
-fn w1(row: usize) -> f64 {
-    ((row % 5) as f64 - 2.0) * 0.01
-}
-
-fn x(batch: usize, row: usize, column: usize) -> f64 {
-    ((row * DIM + column + 37 * batch) % 13) as f64 * 0.1
-}
-
-fn reference(batch: usize, row: usize) -> f64 {
-    let hidden = |column| (0..DIM).map(|k| x(batch, row, k) * w0(k, column)).sum::<f64>();
-    (0..DIM).map(|column| hidden(column) * w1(column)).sum::<f64>().max(0.0)
-}
 
 pub async fn run(target: Target) -> anyhow::Result<()> {
     // A layer's weights have a row for each output.
     let layer = |name: &str, weight, activation| Linear { name: name.into(), weight, bias: None, activation };
     let model = Model::new(vec![
-        layer("W0", Array::from_fn(DIM, DIM, |output, input| w0(input, output) as f32), Activation::None),
-        layer("w1", Array::from_fn(1, DIM, |_, input| w1(input) as f32), Activation::Relu),
+        layer(
+            "W0",
+            Array::from_fn(DIM, DIM, |output, input| DEMO.w0(input, output) as f32),
+            Activation::None,
+        ),
+        layer("w1", Array::from_fn(1, DIM, |_, input| DEMO.w1(input) as f32), Activation::Relu),
     ])?;
     let mlp = Arc::new(Mlp::start(&target.open(mlp_f32())?, &model, Dtype::F32).await?);
 
     let requests = (0..BATCHES).map(|batch| {
         let (mlp, input) =
-            (mlp.clone(), Array::from_fn(DIM, DIM, |row, column| x(batch, row, column) as f32));
+            (mlp.clone(), Array::from_fn(DIM, DIM, |row, column| DEMO.x(batch, row, column) as f32));
         tokio::spawn(async move { mlp.infer(&input).await })
     });
     for (batch, request) in requests.collect::<Vec<_>>().into_iter().enumerate() {
@@ -48,8 +36,7 @@ pub async fn run(target: Target) -> anyhow::Result<()> {
         let values = output.values();
         let relu = if values.iter().all(|&value| value >= 0.0) { "OK" } else { "FAILED" };
         println!("Batch {batch}: {} elements, first 8 = {:?} [ReLU {relu}]", values.len(), &values[..8]);
-        for (row, &value) in values.iter().enumerate() {
-            let expected = reference(batch, row);
+        for (row, (&value, expected)) in values.iter().zip(DEMO.reference(batch)).enumerate() {
             let close = (f64::from(value) - expected).abs() <= TOLERANCE && value >= 0.0;
             ensure!(
                 close,

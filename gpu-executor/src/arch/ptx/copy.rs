@@ -14,6 +14,22 @@ pub unsafe fn load(to: u32, map: u64, row: u32, column: u32, barrier: u32) {
         in(reg32) absolute(to), in(reg64) map, in(reg32) column, in(reg32) row, in(reg32) absolute(barrier));
 }
 
+/// Starts to load 16 bytes for this lane, with no tensor map. All but the first `bytes` read as zero.
+///
+/// # Safety
+///
+/// `address` must be aligned to 16, and those bytes must last until the kernel ends.
+#[inline]
+pub unsafe fn load_unit(to: u32, address: u64, bytes: u32) {
+    ptx!("cp.async.cg.shared.global [{}], [{}], 16, {};", in(reg32) absolute(to), in(reg64) address, in(reg32) bytes);
+}
+
+/// Waits until the units that this lane started have landed.
+#[inline]
+pub fn wait_units() {
+    ptx!("cp.async.wait_all;");
+}
+
 /// Starts to store a box. A row that ends inside a 16-byte unit is written to that unit's end.
 ///
 /// # Safety

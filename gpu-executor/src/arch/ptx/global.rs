@@ -30,6 +30,14 @@ loads! {
     load_acquire_if "ld.acquire.sys.global.b32";
 }
 
+#[inline]
+pub unsafe fn load_pair_acquire_if(condition: bool, address: u64) -> u64 {
+    let mut value = 0;
+    ptx!("{{ .reg .pred p; setp.ne.u32 p, {1}, 0; @p ld.acquire.sys.global.b64 {0}, [{2}]; }}",
+        inout(reg64) value, in(reg32) u32::from(condition), in(reg64) address);
+    value
+}
+
 macro_rules! stores {
     ($($name:ident $instruction:literal)*) => {$(
         #[inline]

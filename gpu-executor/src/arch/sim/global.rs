@@ -40,6 +40,11 @@ pub unsafe fn load_acquire_if(condition: bool, address: u64) -> u32 {
     if condition { unsafe { word(address) }.load(Acquire) } else { 0 }
 }
 
+pub unsafe fn load_pair_acquire_if(condition: bool, address: u64) -> u64 {
+    // SAFETY: the caller's promise.
+    if condition { unsafe { AtomicU64::from_ptr(address as *mut u64) }.load(Acquire) } else { 0 }
+}
+
 #[inline]
 pub unsafe fn store_if(condition: bool, address: u64, value: u32) {
     if condition {

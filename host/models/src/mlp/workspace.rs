@@ -12,8 +12,6 @@ pub struct Workspace<T> {
     pub input: Buffer<T>,
     pub hidden: ExchangeBuffer<T>,
     pub output: ExchangeBuffer<f32>,
-    /// The input, rounded.
-    pub rounded: Vec<T>,
 }
 
 impl<T: Number> Workspace<T> {
@@ -27,13 +25,11 @@ impl<T: Number> Workspace<T> {
             input: device.zeros(layout(plan.inputs, size_of::<T>() * plan.first_tiles)).await?,
             hidden: device.exchange((rows, plan.hidden)).await?,
             output: device.exchange(layout(plan.outputs, 4)).await?,
-            rounded: Vec::new(),
         })
     }
 
     pub fn bytes(&self) -> usize {
         self.input.rows()
-            * ((self.input.columns() * 2 + self.hidden.columns()) * size_of::<T>()
-                + self.output.columns() * 4)
+            * ((self.input.columns() + self.hidden.columns()) * size_of::<T>() + self.output.columns() * 4)
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use cudarc::cublas::{result as blas, sys as blas_sys};
 use cudarc::driver::{CudaContext, result, sys};
 use gpu_executor::bf16;
-use gpu_host::{Buffer, Device};
+use gpu_host::{Buffer, Stream};
 
 const BURST: u32 = 10;
 
@@ -20,17 +20,17 @@ pub fn identity() -> Result<(String, String)> {
     Ok((CudaContext::new(0)?.name()?, driver.unwrap_or_else(|| "unknown".into())))
 }
 
-fn stream(device: &Device) -> Result<sys::CUstream> {
-    Ok(device.cuda_stream().context("benchmarks need a GPU")? as sys::CUstream)
+fn raw(stream: &Stream) -> Result<sys::CUstream> {
+    Ok(stream.cuda_stream().context("benchmarks need a GPU")? as sys::CUstream)
 }
 
 /// Seconds for each of ten launches after a rest. A longer run would measure the power limit.
-pub async fn burst(device: &Device, mut launch: impl AsyncFnMut() -> Result<()>) -> Result<f64> {
+pub async fn burst(stream: &Stream, mut launch: impl AsyncFnMut() -> Result<()>) -> Result<f64> {
     let event = || result::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT);
-    let (stream, start, end) = (stream(device)?, event()?, event()?);
+    let (stream, start, end) = (raw(stream)?, event()?, event()?);
     std::thread::sleep(Duration::from_millis(30));
     launch().await?;
-    // SAFETY: the event is new, and the stream lasts as long as the process.
+    // SAFETY: the event is new, and the stream is borrowed.
     unsafe { result::event::record(start, stream) }?;
     for _ in 0..BURST {
         launch().await?;
@@ -47,16 +47,16 @@ pub async fn burst(device: &Device, mut launch: impl AsyncFnMut() -> Result<()>)
 }
 
 /// cuBLAS, on the stream of our kernels.
-pub struct Cublas(blas_sys::cublasHandle_t, sys::CUstream);
+pub struct Cublas(blas_sys::cublasHandle_t, Stream);
 
 impl Cublas {
-    pub fn new(device: &Device) -> Result<Self> {
+    pub fn new(stream: &Stream) -> Result<Self> {
         // SAFETY: loading NVIDIA's library runs only its own initializers.
         let present = unsafe { blas_sys::is_culib_present() };
         ensure!(present, "the peer is cuBLAS: put libcublas on LD_LIBRARY_PATH");
-        let cublas = Self(blas::create_handle()?, stream(device)?);
+        let cublas = Self(blas::create_handle()?, stream.clone());
         // SAFETY: both handles are live.
-        unsafe { blas::set_stream(cublas.0, cublas.1.cast()) }?;
+        unsafe { blas::set_stream(cublas.0, raw(stream)?.cast()) }?;
         Ok(cublas)
     }
 
@@ -96,7 +96,7 @@ impl Cublas {
     }
 
     pub fn finish(&self) -> Result<()> {
-        // SAFETY: the stream lasts as long as the process.
-        Ok(unsafe { result::stream::synchronize(self.1) }?)
+        // SAFETY: the stream is live.
+        Ok(unsafe { result::stream::synchronize(raw(&self.1)?) }?)
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use gpu_executor::bf16;
-use gpu_host::{Buffer, Device};
+use gpu_host::{Buffer, Device, Policy};
 use gpu_models::ops::{self, Gemm};
 use gpu_tests::relative_error;
 use serde_json::json;
@@ -14,30 +14,26 @@ const ROUNDS: usize = 15;
 /// Elements of C that are checked against `f64`. All are checked against the peer's.
 const SAMPLES: usize = 4096;
 
-/// Normally distributed, as PyTorch's `randn`: a GEMM's power, and so its speed, depends on the data.
-fn normal(rng: &mut fastrand::Rng, len: usize) -> Vec<bf16> {
-    let mut draw = || (-2.0 * (1.0 - rng.f32()).ln()).sqrt() * (std::f32::consts::TAU * rng.f32()).cos();
-    (0..len).map(|_| bf16::from_f32(draw())).collect()
-}
-
 /// `A * B^T` in `bf16`. The operands of these sizes do not fit in L2.
 pub async fn against_cublas(device: &Device, [m, n, k]: [usize; 3]) -> Result<Measured> {
     let mut rng = fastrand::Rng::with_seed(1);
-    let (host_a, host_b, poison) = (normal(&mut rng, m * k), normal(&mut rng, n * k), vec![bf16::NAN; m * n]);
-    let (a, b) = (device.upload((m, k), &host_a).await?, device.upload((n, k), &host_b).await?);
+    // Normally distributed, as in PyTorch: a GEMM's power, and so its speed, depends on the data.
+    let (a, b) = (device.randn::<bf16>((m, k), 1).await?, device.randn::<bf16>((n, k), 2).await?);
+    let (host_a, host_b) = (a.to_host_vec().await?, b.to_host_vec().await?);
     let (mut ours, mut theirs) =
-        (device.upload((m, n), &poison).await?, device.upload((m, n), &poison).await?);
-    let cublas = Cublas::new(device)?;
+        (device.full((m, n), bf16::NAN).await?, device.full((m, n), bf16::NAN).await?);
+    let stream = device.stream()?;
+    let (cublas, policy) = (Cublas::new(&stream)?, Policy::single(&stream));
     let options = Gemm { transpose_b: true, ..Gemm::default() };
     let product =
-        async |c: &mut Buffer<bf16>| Ok(ops::gemm(device, &a, &b, c, options)?.start().await.map(drop)?);
+        async |c: &mut Buffer<bf16>| Ok(ops::gemm(device, &a, &b, c, options)?.start(&policy).await?);
     // SAFETY: the shapes fit, and `finish` or the end of a burst comes before any other use.
     let peer = |c: &mut Buffer<bf16>| unsafe { cublas.gemm(&a, &b, c) };
 
     product(&mut ours).await?;
     peer(&mut theirs)?;
     cublas.finish()?;
-    let (result, peer_result) = (ours.to_vec().await?, theirs.to_vec().await?);
+    let (result, peer_result) = (ours.to_host_vec().await?, theirs.to_host_vec().await?);
     let places: Vec<_> = (0..SAMPLES).map(|_| rng.usize(..m * n)).collect();
     let dot = |&at: &usize| {
         host_a[at / n * k..][..k]
@@ -56,8 +52,8 @@ pub async fn against_cublas(device: &Device, [m, n, k]: [usize; 3]) -> Result<Me
 
     let (mut seconds, mut peer_seconds) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        peer_seconds.push(burst(device, async || peer(&mut theirs)).await?);
-        seconds.push(burst(device, async || product(&mut ours).await).await?);
+        peer_seconds.push(burst(&stream, async || peer(&mut theirs)).await?);
+        seconds.push(burst(&stream, async || product(&mut ours).await).await?);
     }
     let tflops = |seconds: &[f64]| 2.0 * (m * n * k) as f64 / median(seconds) / 1e12;
     Ok(Measured {

@@ -2,6 +2,8 @@
 
 mod cuda;
 mod gemm;
+mod host;
+mod peers;
 mod tasks;
 
 use std::path::PathBuf;
@@ -12,8 +14,19 @@ use gpu_bench_kernels::tasks::{fixed_switches, spawned_switches};
 use gpu_host::{Backend, Device};
 use serde_json::{Value, json};
 
-const CASES: [&str; 6] =
-    ["task_switch", "spawned_switch", "spawn_rate", "steal_balance", "gemm_4096", "gemm_8192"];
+const CASES: [&str; 11] = [
+    "task_switch",
+    "spawned_switch",
+    "spawn_rate",
+    "steal_balance",
+    "request_p50",
+    "request_p99",
+    "request_fused",
+    "request_rate",
+    "launch_await",
+    "gemm_4096",
+    "gemm_8192",
+];
 
 /// Runs the benchmarks on a Hopper GPU.
 #[derive(Parser)]
@@ -41,6 +54,11 @@ async fn measure(device: &Device, case: &str) -> Result<Measured> {
         "spawned_switch" => tasks::switch(device, spawned_switches(), 16).await,
         "spawn_rate" => tasks::spawn_rate(device).await,
         "steal_balance" => tasks::steal_balance(device).await,
+        "request_p50" => host::latency(device, host::Against::GraphMedian).await,
+        "request_p99" => host::latency(device, host::Against::GraphTail).await,
+        "request_fused" => host::latency(device, host::Against::Fused).await,
+        "request_rate" => host::rate(device).await,
+        "launch_await" => host::launch_await(device).await,
         "gemm_4096" => gemm::against_cublas(device, [4096; 3]).await,
         "gemm_8192" => gemm::against_cublas(device, [8192; 3]).await,
         _ => bail!("there is no case `{case}`"),
@@ -80,7 +98,12 @@ fn commit() -> Option<String> {
 }
 
 fn median(values: &[f64]) -> f64 {
+    percentile(values, 0.5)
+}
+
+/// The value that this `part` of all are below.
+fn percentile(values: &[f64], part: f64) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
-    sorted[sorted.len() / 2]
+    sorted[(sorted.len() as f64 * part) as usize]
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use gpu_bench_kernels::tasks::{BUSY_JOBS, SPAWNING_WARPS, busy_jobs, scramble, spawns};
 use gpu_executor::{Atomics, Kernel};
-use gpu_host::Device;
+use gpu_host::{Device, Policy};
 use serde_json::json;
 
 use crate::cuda::burst;
@@ -18,7 +18,7 @@ pub async fn switch(device: &Device, kernel: Kernel<(Atomics<u32>, u32)>, tasks:
     for _ in 0..ROUNDS {
         let mut out = device.zeros(2).await?;
         device.launch(kernel, 1, (&mut out, YIELDS)).await?;
-        let out = out.to_vec().await?;
+        let out = out.to_host_vec().await?;
         ensure!(out[1] == tasks * YIELDS, "there were {} turns", out[1]);
         cycles.push(f64::from(out[0]) / f64::from(out[1]));
     }
@@ -28,15 +28,22 @@ pub async fn switch(device: &Device, kernel: Kernel<(Atomics<u32>, u32)>, tasks:
 pub async fn spawn_rate(device: &Device) -> Result<Measured> {
     const FOURS: u32 = 500;
     let jobs = device.processors() * SPAWNING_WARPS as u32 * FOURS * 4;
-    let mut sum = device.zeros::<u32>(1).await?;
+    let (mut sum, stream) = (device.zeros::<u32>(1).await?, device.stream()?);
     device.launch(spawns(), device.processors(), (&mut sum, FOURS)).await?;
-    ensure!(sum.to_vec().await? == [(0..jobs).map(scramble).fold(0, u32::wrapping_add)], "a result is wrong");
+    ensure!(
+        sum.to_host_vec().await? == [(0..jobs).map(scramble).fold(0, u32::wrapping_add)],
+        "a result is wrong"
+    );
     let mut seconds = Vec::new();
     for _ in 0..ROUNDS {
         let launch = async || {
-            Ok(device.launch(spawns(), device.processors(), (&mut sum, FOURS)).start().await.map(drop)?)
+            Ok(device
+                .launch(spawns(), device.processors(), (&mut sum, FOURS))
+                .start(&Policy::single(&stream))
+                .await
+                .map(drop)?)
         };
-        seconds.push(burst(device, launch).await?);
+        seconds.push(burst(&stream, launch).await?);
     }
     let value = f64::from(jobs) / median(&seconds) / 1e6;
     Ok(Measured { value, unit: "million a second", details: json!({ "jobs": jobs, "seconds": seconds }) })
@@ -47,7 +54,7 @@ pub async fn steal_balance(device: &Device) -> Result<Measured> {
     let run = async |is_dealt| {
         let mut out = device.zeros::<u32>((device.processors() as usize, 2)).await?;
         device.launch(busy_jobs(), device.processors(), (&mut out, is_dealt)).await?;
-        let out = out.to_vec().await?;
+        let out = out.to_host_vec().await?;
         ensure!(out.chunks(2).all(|block| block[1] == BUSY_JOBS), "a job was lost, or ran twice");
         Ok(f64::from(out.chunks(2).map(|block| block[0]).fold(0, u32::max)))
     };

@@ -191,13 +191,16 @@ async fn too_little_memory_gives_one_message_and_no_file(device: Device, _: Rng)
     refused
 }
 
-async fn cuda_never_falls_back(_: Device, _: Rng) -> Result<()> {
+async fn cuda_never_falls_back(device: Device, _: Rng) -> Result<()> {
     let without_gpu = |backend| {
         let mut command = Command::new(sibling("gpu-mlp"));
         command.args(["--backend", backend]).env("CUDA_VISIBLE_DEVICES", "");
         command
     };
-    refuses(&mut without_gpu("cuda"), "cannot use a GPU: ")?;
+    refuses(
+        &mut without_gpu("cuda"),
+        if device.is_simulated() { "cannot use a GPU: " } else { "finds no GPU" },
+    )?;
     let text = succeeds(&mut without_gpu("auto"))?;
     ensure!(text.starts_with("Backend: sim") && text.contains("because"), "{text}");
     ensure!("tpu".parse::<Backend>().is_err());
@@ -209,9 +212,19 @@ async fn the_examples_agree_with_their_references(device: Device, _: Rng) -> Res
         ("gpu-hello", "multiples of 3 add up to 1488\nSUCCESS"),
         ("gpu-pipeline", "SUCCESS"),
         ("gpu-spmv", "With stealing: "),
+        ("gpu-classic", "Batch 2 failed, and is tried again"),
+        ("gpu-vectors", "2 a + 1 = [1.0, 3.0, 5.0, 7.0]"),
+        ("gpu-overlap", "times as fast"),
     ] {
         let text = succeeds(&mut program(&device, name))?;
         ensure!(text.contains(words) && text.contains("SUCCESS"), "{name} printed {text}");
+    }
+    for dim in ["1", "77"] {
+        let text = succeeds(program(&device, "gpu-classic").args(["--dim", dim]))?;
+        ensure!(
+            text.contains(&format!("Batch 3: {dim} probabilities")) && text.contains("SUCCESS"),
+            "{text}"
+        );
     }
     Ok(())
 }

@@ -31,8 +31,8 @@ async fn cancelled_receives_and_copies_lose_nothing(device: Device, mut rng: Rng
     let (from, mut to) = (device.upload(shape, &values).await?, device.zeros(shape).await?);
     let mut cancelled = device.zeros(1).await?;
     device.launch(impatient_copy(), 2, (&from, &mut to, &mut cancelled)).await?;
-    ensure!(to.to_vec().await? == values);
-    ensure!(cancelled.to_vec().await? != [0], "no receive was cancelled");
+    ensure!(to.to_host_vec().await? == values);
+    ensure!(cancelled.to_host_vec().await? != [0], "no receive was cancelled");
     Ok(())
 }
 

@@ -43,7 +43,10 @@ async fn windows<T: Element + PartialEq>(
         for start in down.map(|row| row * stride + left) {
             expected[start..start + columns].copy_from_slice(&source[start..start + columns]);
         }
-        ensure!(to.to_vec().await? == expected, "{rows} x {columns} at ({top}, {left}), stride {stride}");
+        ensure!(
+            to.to_host_vec().await? == expected,
+            "{rows} x {columns} at ({top}, {left}), stride {stride}"
+        );
     }
     Ok(())
 }
@@ -55,7 +58,10 @@ async fn a_pipeline_of_any_length_ends_in_both_forms(device: Device, mut rng: Rn
             let (input, mut output) =
                 (device.upload((tiles * 64, 60), &x).await?, device.zeros((tiles * 64, 60)).await?);
             device.launch(kernel, 1, (&input, &mut output)).await?;
-            ensure!(output.to_vec().await?.into_iter().eq(x.iter().map(|x| 2.0 * x + 1.0)), "{tiles} tiles");
+            ensure!(
+                output.to_host_vec().await?.into_iter().eq(x.iter().map(|x| 2.0 * x + 1.0)),
+                "{tiles} tiles"
+            );
         }
     }
     Ok(())
@@ -63,5 +69,5 @@ async fn a_pipeline_of_any_length_ends_in_both_forms(device: Device, mut rng: Rn
 
 /// The simulator fails a block that ends with a copy in flight.
 async fn a_block_outlasts_the_copies_that_it_abandons(device: Device, _: Rng) -> Result<()> {
-    Ok(device.launch(abandon_copies(), 3 * device.processors(), (&device.zeros((192, 64)).await?,)).await?)
+    Ok(device.launch(abandon_copies(), 3 * device.processors(), (device.zeros((192, 64)),)).map(drop).await?)
 }

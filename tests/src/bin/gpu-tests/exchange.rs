@@ -21,7 +21,7 @@ async fn a_tile_passes_through_every_block(device: Device, _: Rng) -> Result<()>
             device.launch(kernel, device.processors(), (&mut exchange,)).await?;
             let expected = (0..tiles * 64)
                 .flat_map(|row| (0..columns).map(move |column| row / 64 + row % 64 * 64 + column));
-            ensure!(exchange.to_vec().await?.into_iter().eq(expected.map(|value| value as f32)));
+            ensure!(exchange.to_host_vec().await?.into_iter().eq(expected.map(|value| value as f32)));
         }
     }
     Ok(())

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
-use gpu_host::{Device, Error, Panic, Stay};
+use futures_util::future::join_all;
+use gpu_host::{Device, Error, Panic, Simulator};
 use gpu_test_kernels::faults::{ASSERT_LINE, FILE, INDEX_LINE, hangs, panics, panics_on_zero};
 use gpu_test_kernels::queue::relay;
 
-use crate::harness::{ask, digest, fails_with, tests};
+use crate::gate::{Gate, poll_once};
+use crate::harness::{abort_soon, ask, digest, fails_with, forever, tests};
 
 tests! {
     a_panic_says_where_and_ruins_the_device: 2 fatal,
@@ -18,7 +20,7 @@ tests! {
     a_hang_has_a_way_out: 4,
 }
 
-fn panic_of(result: gpu_host::Result<()>) -> Result<Panic> {
+fn panic_of<T: std::fmt::Debug>(result: gpu_host::Result<T>) -> Result<Panic> {
     match result {
         Err(Error::Panic(panic)) => Ok(panic),
         other => bail!("expected a panic, and got {other:?}"),
@@ -42,32 +44,37 @@ async fn a_panic_in_one_lane_says_where(device: Device, _: Rng) -> Result<()> {
 }
 
 async fn a_panic_fails_every_pending_request(device: Device, _: Rng) -> Result<()> {
-    let mut stay = Stay::default();
-    stay.longest = Duration::MAX;
-    let resident = Arc::new(device.resident(panics_on_zero(), 4, (), stay).await?);
+    let mut settings = Simulator::from_env()?;
+    settings.processors = 9;
+    let device = if device.is_simulated() { Device::simulate(settings)? } else { device };
+    // Some wait for room in the ring of a second kernel, and one for a launch.
+    let (gate, crowded) =
+        (Gate::new(&device).await?, device.resident(panics_on_zero(), (), forever().blocks(1)).await?);
+    let resident = Arc::new(device.resident(panics_on_zero(), (), forever().blocks(7)).await?);
+    let (x, mut y) = (device.ones(1).await?, device.ones(1).await?);
+    let launch = poll_once(gate.copy(&x, &mut y))?;
+    let others = (1..=20).map(|request| poll_once(crowded.call(request))).collect::<Result<Vec<_>>>()?;
     let mut pending = tokio::task::JoinSet::new();
-    for request in 1..=40 {
+    for request in 1..=100 {
         let resident = resident.clone();
         pending.spawn(async move { resident.call(request).await });
     }
     tokio::time::sleep(Duration::from_millis(100)).await;
     let panic = panic_of(resident.call(0).await)?;
     ensure!(panic.file == FILE, "{panic}");
-    for result in pending.join_all().await {
+    for result in pending.join_all().await.into_iter().chain(join_all(others).await).chain([launch.await]) {
         ensure!(panic_of(result)? == panic);
     }
-    ensure!(panic_of(resident.call(1).await)? == panic);
+    ensure!(panic_of(resident.call(1).await)? == panic && panic_of(device.ones::<u8>(1).await)? == panic);
     Ok(())
 }
 
 async fn a_hang_has_a_way_out(device: Device, _: Rng) -> Result<()> {
-    let running = device.launch(hangs(), 2, ()).start().await?;
+    let hang = device.launch(hangs(), 2, ());
     if device.is_simulated() {
-        return fails_with(running.finish().await, "deadlock in `hangs`");
+        return fails_with(hang.await, "deadlock in `hangs`");
     }
-    tokio::time::sleep(Duration::from_millis(50)).await;
-    device.abort();
-    ensure!(running.finish().await == Err(Error::Aborted));
+    ensure!(abort_soon(&device, hang).await == Err(Error::Aborted));
     ensure!(ask(&device, relay(), (5,)).await? == digest(5));
     Ok(())
 }

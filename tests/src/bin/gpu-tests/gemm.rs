@@ -56,7 +56,7 @@ async fn check<T: Number>(
     }
     let mut c = device.upload((m + 2, stride), &before).await?;
     ops::gemm(device, &on_a, &on_b, c.window_mut(1..m + 1, left..left + n)?, options)?.await?;
-    let after = c.to_vec().await?;
+    let after = c.to_host_vec().await?;
 
     let (a, b, before) = (widen(&a), widen(&b), widen(&before));
     let element = |index: usize| {
@@ -135,7 +135,7 @@ async fn offsets_past_two_billion_elements(device: Device, mut rng: Rng) -> Resu
         huge.read(ROWS - 1, &mut last_row).await?;
         ensure!(values.ends_with(&last_row[left..left + 8]), "the last row is wrong, from column {left}");
         ops::gemm(&device, huge.window(0..ROWS, left..left + 8)?, &identity, &mut back, NT)?.await?;
-        ensure!(back.to_vec().await? == values, "the rows read back wrong, from column {left}");
+        ensure!(back.to_host_vec().await? == values, "the rows read back wrong, from column {left}");
     }
     Ok(())
 }
@@ -159,7 +159,7 @@ async fn both_forms_of_a_multiply_agree(device: Device, mut rng: Rng) -> Result<
     for kernel in [gemm_with_extras(), gemm_suspending()] {
         let mut other = device.zeros((100, 200)).await?;
         device.launch(kernel, 1, (&a, &b, &mut other, 7)).await?;
-        ensure!(other.to_vec().await? == c.to_vec().await?);
+        ensure!(other.to_host_vec().await? == c.to_host_vec().await?);
         let mut lines: Vec<_> = output.try_iter().collect();
         lines.sort();
         ensure!(lines == ["part 0 has reached step 7", "part 1 has reached step 7"], "{lines:?}");

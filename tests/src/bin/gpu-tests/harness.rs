@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use gpu_executor::{Kernel, Message, Plain};
-use gpu_host::{Argument, Backend, Device, Simulator, Stay};
+use gpu_host::{Argument, Backend, Device, DeviceOp, Serving, Simulator};
 use gpu_test_kernels::Report;
 use libtest_mimic::{Arguments, Trial};
 
 const DEADLINE: Duration = Duration::from_secs(180);
-/// Set in a child process that runs one fatal test.
+/// Set in a child process that runs one test.
 const CHILD: &str = "GPU_TESTS_CHILD";
+
+const MEASURED: &str = "measured: ";
 
 type Running = Pin<Box<dyn Future<Output = Result<()>>>>;
 
@@ -20,21 +22,22 @@ type Running = Pin<Box<dyn Future<Output = Result<()>>>>;
 pub struct Test {
     pub name: &'static str,
     pub run: fn(Device, fastrand::Rng) -> Running,
-    /// How many interleavings the simulator tries. The seed fixes the test's data too.
+    /// How many interleavings the simulator tries. The seed fixes the test's data too. With none, the
+    /// test is about the driver, and is for the GPU alone.
     pub seeds: u64,
-    /// It ruins the process's CUDA context, so on the GPU it gets a process of its own.
-    pub fatal: bool,
+    /// `fatal` ruins the process's CUDA context, so on the GPU it gets a process of its own. `alone` always does.
+    pub process: &'static str,
 }
 
-/// Lists a module's tests, as `name: seeds` or `name: seeds fatal`.
+/// Lists a module's tests, as `name: seeds`, `name: seeds fatal` or `name: seeds alone`.
 macro_rules! tests {
-    ($($name:ident: $seeds:literal $($fatal:ident)?,)*) => {
+    ($($name:ident: $seeds:literal $($process:ident)?,)*) => {
         pub fn tests() -> Vec<crate::harness::Test> {
             vec![$(crate::harness::Test {
                 name: concat!(module_path!(), "::", stringify!($name)).trim_start_matches("gpu_tests::"),
                 run: |device, rng| Box::pin($name(device, rng)),
                 seeds: $seeds,
-                fatal: stringify!($($fatal)?) == "fatal",
+                process: stringify!($($process)?),
             }),*]
         }
     };
@@ -54,6 +57,7 @@ pub fn run(tests: Vec<Test>) -> ExitCode {
     }
     let simulated = tests
         .iter()
+        .filter(|test| test.seeds > 0)
         .map(|&test| Trial::test(format!("sim::{}", test.name), move || report(on_simulator(test))));
     let real = tests.iter().map(|&test| {
         let (gpu, skipped) = (gpu.clone(), gpu.is_err());
@@ -69,6 +73,9 @@ fn report(result: Result<()>) -> Result<(), libtest_mimic::Failed> {
 
 fn on_simulator(test: Test) -> Result<()> {
     let first = Simulator::from_env()?.seed;
+    if test.process == "alone" && std::env::var_os(CHILD).is_none() {
+        return in_child(test, &Device::simulate(Simulator::seeded(first))?);
+    }
     (first..first + test.seeds).try_for_each(|seed| {
         let device = Device::simulate(Simulator::seeded(seed))?;
         with_deadline(test, device, seed).with_context(|| format!("GPU_EXECUTOR_SEED={seed} replays this"))
@@ -76,17 +83,30 @@ fn on_simulator(test: Test) -> Result<()> {
 }
 
 fn on_gpu(test: Test, device: Device) -> Result<()> {
-    if !test.fatal || std::env::var_os(CHILD).is_some() {
-        return with_deadline(test, device, 0);
+    if test.process.is_empty() || std::env::var_os(CHILD).is_some() {
+        with_deadline(test, device, 0)
+    } else {
+        in_child(test, &device)
     }
+}
+
+/// A process that runs one test, on the back end of `device`.
+pub fn child(device: &Device, name: &str) -> Result<Command> {
+    let name = format!("{}::{name}", if device.is_simulated() { "sim" } else { "cuda" });
     let mut child = Command::new(std::env::current_exe()?);
-    let output = child.env(CHILD, "1").args(["--exact", &format!("cuda::{}", test.name)]).output()?;
+    child.env(CHILD, "1").args(["--exact", &name]);
+    Ok(child)
+}
+
+fn in_child(test: Test, device: &Device) -> Result<()> {
+    let output = child(device, test.name)?.output()?;
     let text = String::from_utf8_lossy(&output.stdout);
     ensure!(
         output.status.success() && text.contains(" 1 passed"),
         "{text}{}",
         String::from_utf8_lossy(&output.stderr)
     );
+    text.lines().filter_map(|line| line.split_once(MEASURED)).for_each(|(_, figure)| measured(figure));
     Ok(())
 }
 
@@ -105,7 +125,7 @@ pub async fn ask<P: Message, A: Plain>(
     kernel: Kernel<P, Report<A>>,
     arguments: impl Argument<P::Wire> + Send + Sync + 'static,
 ) -> Result<A> {
-    let resident = device.resident(kernel, 1, arguments, Stay::default()).await?;
+    let resident = device.resident(kernel, arguments, Serving::new().blocks(1)).await?;
     let answer = resident.call(()).await?;
     resident.shutdown().await?;
     Ok(answer)
@@ -116,7 +136,7 @@ macro_rules! notes {
     ($device:ident, $kernel:expr, $len:expr $(, $argument:expr)*) => {{
         let mut notes = $device.zeros::<u32>($len).await?;
         $device.launch($kernel, 1, (&mut notes, $($argument),*)).await?;
-        notes.to_vec().await?
+        notes.to_host_vec().await?
     }};
 }
 pub(crate) use notes;
@@ -131,4 +151,37 @@ pub fn fails_with<T>(result: Result<T, impl std::fmt::Display>, words: &str) -> 
 /// The digest of `0..count`.
 pub fn digest(count: u32) -> u32 {
     (0..count).fold(0, gpu_test_kernels::mix)
+}
+
+/// Shows a figure that a test has found, from a child process too.
+pub fn measured(figure: impl std::fmt::Display) {
+    println!("{MEASURED}{figure}");
+}
+
+/// For a resident kernel that leaves only when it must.
+pub fn forever() -> Serving {
+    Serving::new().idle(Duration::MAX).longest_stay(Duration::MAX)
+}
+
+/// Waits until `holds` does.
+pub async fn eventually(holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
+    for _ in 0..10_000 {
+        if holds().await? {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    bail!("it never came about")
+}
+
+/// Aborts an operation that hangs, once it has been launched, and gives its outcome.
+pub async fn abort_soon(device: &Device, hang: DeviceOp<'_, ()>) -> gpu_host::Result<()> {
+    let device = device.clone();
+    hang.map(move |()| {
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            device.abort();
+        });
+    })
+    .await
 }

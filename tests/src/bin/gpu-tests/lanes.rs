@@ -50,7 +50,7 @@ async fn each_lane_gathers_and_writes_its_own_element(device: Device, mut rng: R
         let mut out = device.upload(len, &vec![1.0; len]).await?;
         device.launch(look_up(), 3, (&inputs.0, &inputs.1, &mut out)).await?;
         let expected = indices.iter().map(|&index| 1.0 + table.get(usize::from(index)).unwrap_or(&0.0));
-        ensure!(out.to_vec().await?.into_iter().eq(expected), "{len}");
+        ensure!(out.to_host_vec().await?.into_iter().eq(expected), "{len}");
     }
     Ok(())
 }
@@ -62,16 +62,19 @@ async fn atomics_count_every_lane_once(device: Device, mut rng: Rng) -> Result<(
     let results = (&mut bins, &mut signed, &mut wide, &mut real);
     device.launch(statistics(), 5, (&device.upload(1000, &values).await?, results)).await?;
 
-    let (bins, all) = (bins.to_vec().await?, || values.iter().copied());
+    let (bins, all) = (bins.to_host_vec().await?, || values.iter().copied());
     ensure!((0..8).all(|bin| bins[bin] as usize == all().filter(|&value| value as usize % 8 == bin).count()));
     ensure!((1..=5).contains(&bins[8]) && bins[9] == 1, "{bins:?}");
     ensure!(bins[10..] == [224, 200, 192, 192, 192], "each block counted its own values: {bins:?}");
     let bits = (all().fold(0, |bits, x| bits | x & 0xff0), all().fold(-1, |bits, x| bits & (x | 0x7f)));
-    ensure!(signed.to_vec().await? == [all().fold(0, i32::min), all().fold(0, i32::max), bits.0, bits.1]);
     ensure!(
-        wide.to_vec().await? == [all().map(|x| u64::from(x.unsigned_abs()) << 24).sum(), 1 << 40, 4 << 40]
+        signed.to_host_vec().await? == [all().fold(0, i32::min), all().fold(0, i32::max), bits.0, bits.1]
     );
-    ensure!(real.to_vec().await? == [all().sum::<i32>() as f32]);
+    ensure!(
+        wide.to_host_vec().await?
+            == [all().map(|x| u64::from(x.unsigned_abs()) << 24).sum(), 1 << 40, 4 << 40]
+    );
+    ensure!(real.to_host_vec().await? == [all().sum::<i32>() as f32]);
     Ok(())
 }
 

@@ -7,15 +7,21 @@ mod combinators;
 mod copies;
 mod exchange;
 mod faults;
+mod gate;
 mod gemm;
 mod harness;
 mod lanes;
+mod libraries;
 mod mlp;
+mod ops;
 mod pipes;
 mod plain;
+mod process;
 mod queue;
+mod replies;
 mod resident;
 mod spawn;
+mod streams;
 mod sync;
 mod vector;
 mod wakes;
@@ -30,12 +36,17 @@ fn main() -> std::process::ExitCode {
         faults::tests(),
         gemm::tests(),
         lanes::tests(),
+        libraries::tests(),
         mlp::tests(),
+        ops::tests(),
         pipes::tests(),
         plain::tests(),
+        process::tests(),
         queue::tests(),
+        replies::tests(),
         resident::tests(),
         spawn::tests(),
+        streams::tests(),
         sync::tests(),
         vector::tests(),
         wakes::tests(),

@@ -1,18 +1,20 @@
 //! The resident MLP against a float64 reference.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_host::Device;
 use gpu_models::{Activation, Array, Dtype, Linear, Mlp, Model};
 use gpu_tests::{random, random_model, reference, relative_error};
 use tokio::task::JoinSet;
 
-use crate::harness::tests;
+use crate::harness::{eventually, forever, measured, tests};
 
 tests! {
     random_models: 4,
+    narrow_models: 4,
     layers_of_every_depth_and_a_matvec: 2,
     a_wide_layer_is_spread_over_the_grid: 1,
     empty_sides_complete_and_no_inputs_give_the_bias: 2,
@@ -20,6 +22,7 @@ tests! {
     infinity_does_not_leak_through_padding: 1,
     concurrent_requests_of_mixed_sizes: 3,
     alternated_inputs_give_identical_bits: 2,
+    two_models_serve_at_once_while_one_is_replaced: 2,
 }
 
 const TOLERANCES: [(Dtype, f64); 3] = [(Dtype::F32, 1e-5), (Dtype::Bf16, 1.5e-2), (Dtype::F16, 2e-3)];
@@ -60,6 +63,19 @@ async fn random_models(device: Device, mut rng: Rng) -> Result<()> {
     Ok(())
 }
 
+async fn narrow_models(device: Device, mut rng: Rng) -> Result<()> {
+    // From one layer to twice the ring and one more.
+    for layers in 1..=13 {
+        let widths: Vec<_> = (0..=layers).map(|_| rng.usize(20..=64)).collect();
+        let rows = rng.usize(1..200);
+        check(&device, &mut rng, rows, &widths).await?;
+    }
+    for (rows, widths) in [(64, [64, 64, 1]), (65, [64, 1, 64]), (2500, [1, 3, 7])] {
+        check(&device, &mut rng, rows, &widths).await?;
+    }
+    Ok(())
+}
+
 async fn layers_of_every_depth_and_a_matvec(device: Device, mut rng: Rng) -> Result<()> {
     // From one stage to twice the ring and one more.
     for stages in 1..=13 {
@@ -77,32 +93,45 @@ async fn a_wide_layer_is_spread_over_the_grid(device: Device, mut rng: Rng) -> R
 }
 
 async fn empty_sides_complete_and_no_inputs_give_the_bias(device: Device, mut rng: Rng) -> Result<()> {
-    for (rows, widths) in [(0, [9, 9, 9]), (9, [0, 40, 9]), (9, [9, 9, 0])] {
+    for (rows, widths) in
+        [(0, [9, 9, 9]), (9, [0, 40, 9]), (9, [9, 9, 0]), (0, [9, 90, 9]), (9, [0, 90, 9]), (9, [9, 90, 0])]
+    {
         check(&device, &mut rng, rows, &widths).await?;
     }
-    let model = random_model(&mut rng, &[9, 0, 5]);
-    let mlp = Mlp::start(&device, &model, Dtype::Bf16).await?;
-    for rows in [3, 0, 130] {
-        let bias = model.layers()[1].bias.clone().unwrap_or_default();
-        ensure!(mlp.infer(&batch(&mut rng, rows, &model)).await?.values() == bias.repeat(rows));
+    for inputs in [9, 90] {
+        let model = random_model(&mut rng, &[inputs, 0, 5]);
+        let mlp = Mlp::start(&device, &model, Dtype::Bf16).await?;
+        for rows in [3, 0, 130] {
+            let bias = model.layers()[1].bias.clone().unwrap_or_default();
+            ensure!(mlp.infer(&batch(&mut rng, rows, &model)).await?.values() == bias.repeat(rows));
+        }
     }
     Ok(())
 }
 
 async fn activation_is_set_for_each_layer(device: Device, mut rng: Rng) -> Result<()> {
-    let mut layers = random_model(&mut rng, &[30, 40, 50, 60]).layers().to_vec();
-    (layers[0].activation, layers[2].activation, layers[1].bias) = (Activation::None, Activation::Relu, None);
-    check_model(&device, &mut rng, 33, &Model::new(layers)?).await
+    for outputs in [60, 70] {
+        let mut layers = random_model(&mut rng, &[30, 40, 50, outputs]).layers().to_vec();
+        (layers[0].activation, layers[2].activation, layers[1].bias) =
+            (Activation::None, Activation::Relu, None);
+        check_model(&device, &mut rng, 33, &Model::new(layers)?).await?;
+    }
+    Ok(())
 }
 
 async fn infinity_does_not_leak_through_padding(device: Device, _: Rng) -> Result<()> {
     let layer = |weight| Linear { name: String::new(), weight, bias: None, activation: Activation::Relu };
-    let model =
-        Model::new(vec![layer(Array::from_fn(2, 2, |_, _| 1.0)), layer(Array::from_fn(2, 2, |_, _| 1.0))])?;
     let input = Array::new(3, 2, vec![f32::INFINITY, 1.0, f32::NEG_INFINITY, 1.0, 1.0, 2.0])?;
-    for (dtype, _) in TOLERANCES {
-        let output = Mlp::start(&device, &model, dtype).await?.infer(&input).await?;
-        ensure!(output.values() == [f32::INFINITY, f32::INFINITY, 0.0, 0.0, 6.0, 6.0], "{dtype}: {output:?}");
+    for (hidden, sum) in [(2, 6.0), (66, 198.0)] {
+        let ones = |rows, columns| layer(Array::from_fn(rows, columns, |_, _| 1.0));
+        let model = Model::new(vec![ones(hidden, 2), ones(2, hidden)])?;
+        for (dtype, _) in TOLERANCES {
+            let output = Mlp::start(&device, &model, dtype).await?.infer(&input).await?;
+            ensure!(
+                output.values() == [f32::INFINITY, f32::INFINITY, 0.0, 0.0, sum, sum],
+                "{dtype}: {output:?}"
+            );
+        }
     }
     Ok(())
 }
@@ -130,8 +159,8 @@ async fn concurrent_requests_of_mixed_sizes(device: Device, mut rng: Rng) -> Res
 /// A missing fence shows as a rare stale tile, and every buffer here is used again at once.
 async fn alternated_inputs_give_identical_bits(device: Device, mut rng: Rng) -> Result<()> {
     let rounds = if device.is_simulated() { 6 } else { 10_000 };
-    // On one block with mapped buffers, and on a team with device buffers.
-    for (rows, widths) in [(40, [64, 100, 70, 10]), (260, [300, 400, 200, 130])] {
+    // Through the ring, on one block with mapped buffers, and on a team with device buffers.
+    for (rows, widths) in [(40, [64, 50, 60, 10]), (40, [64, 100, 70, 10]), (260, [300, 400, 200, 130])] {
         let model = random_model(&mut rng, &widths);
         let mlp = Mlp::start(&device, &model, Dtype::Bf16).await?;
         let inputs = [batch(&mut rng, rows, &model), batch(&mut rng, rows, &model)];
@@ -144,6 +173,63 @@ async fn alternated_inputs_give_identical_bits(device: Device, mut rng: Rng) -> 
                 mlp.infer(&inputs[round % 2]).await? == first[round % 2],
                 "round {round} of {rows} rows differs"
             );
+        }
+    }
+    Ok(())
+}
+
+/// Calls until `stop`, and counts the answers that are right for each of `models`. Any other is an error.
+async fn call_until(
+    mlp: Arc<Mlp>,
+    models: Vec<Model>,
+    mut rng: Rng,
+    stop: Arc<AtomicBool>,
+) -> Result<Vec<u64>> {
+    // For the narrow kernel that is several requests, which must all get the same weights.
+    let input = batch(&mut rng, 130, &models[0]);
+    let (expected, mut counts): (Vec<_>, Vec<_>) =
+        models.iter().map(|model| (reference(model, &input), 0)).unzip();
+    while !stop.load(Relaxed) {
+        let output = mlp.infer(&input).await?;
+        let which = expected.iter().position(|expected| relative_error(output.values(), expected) < 1e-5);
+        counts[which.context("an answer is right for neither set of weights")?] += 1;
+    }
+    Ok(counts)
+}
+
+async fn two_models_serve_at_once_while_one_is_replaced(device: Device, mut rng: Rng) -> Result<()> {
+    let (swaps, serving) =
+        (if device.is_simulated() { 4 } else { 100 }, forever().blocks(device.processors() / 2));
+    for (steady, changing) in [([8, 70, 3], [8, 20, 3]), ([8, 20, 3], [8, 70, 3])] {
+        let (steady, changing) =
+            (random_model(&mut rng, &steady), [(); 2].map(|()| random_model(&mut rng, &changing)));
+        let start =
+            async |model| anyhow::Ok(Arc::new(Mlp::start_with(&device, model, Dtype::F32, serving).await?));
+        let (mlps, stop) =
+            ([start(&steady).await?, start(&changing[0]).await?], Arc::new(AtomicBool::new(false)));
+        let mut callers = [JoinSet::new(), JoinSet::new()];
+        for _ in 0..4 {
+            callers[0].spawn(call_until(mlps[0].clone(), vec![steady.clone()], rng.fork(), stop.clone()));
+            callers[1].spawn(call_until(mlps[1].clone(), changing.to_vec(), rng.fork(), stop.clone()));
+        }
+        let both_serve = async || {
+            let before = mlps.each_ref().map(|mlp| mlp.statistics().requests);
+            eventually(async || Ok((0..2).all(|at| mlps[at].statistics().requests > before[at] + 30)))
+                .await?;
+            anyhow::Ok(mlps.each_ref().map(|mlp| mlp.statistics().relaunches))
+        };
+        ensure!(both_serve().await? == both_serve().await?, "they take turns");
+        for swap in 1..=swaps {
+            mlps[1].replace(&changing[swap % 2]).await?;
+            both_serve().await?;
+        }
+        stop.store(true, Relaxed);
+        for callers in callers {
+            let counts = callers.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
+            let totals: Vec<u64> =
+                (0..counts[0].len()).map(|at| counts.iter().map(|counts| counts[at]).sum()).collect();
+            measured(format!("right answers for each set of weights: {totals:?}"));
+            ensure!(!totals.contains(&0));
         }
     }
     Ok(())

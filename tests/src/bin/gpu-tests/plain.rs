@@ -26,11 +26,15 @@ async fn kernels_in_the_style_of_other_projects_run(device: Device, mut rng: Rng
             (device.upload(len, &x).await?, device.upload(len, &y).await?, device.zeros(len).await?);
         let config = LaunchConfig::for_num_elems(len as u32);
         device.launch(vecadd(), config, (&a, &b, &mut c)).await?;
-        ensure!(c.to_vec().await?.into_iter().eq(x.iter().zip(&y).map(|(x, y)| x + y)), "{len}");
+        ensure!(c.to_host_vec().await?.into_iter().eq(x.iter().zip(&y).map(|(x, y)| x + y)), "{len}");
         // SAFETY: the buffers are equally long, and the launch has one axis.
         device.launch(unsafe { hypotenuses() }, config, (&a, &b, &mut c)).await?;
         ensure!(
-            c.to_vec().await?.iter().zip(x.iter().zip(y)).all(|(c, (x, y))| (c - x.hypot(y)).abs() < 1e-6)
+            c.to_host_vec()
+                .await?
+                .iter()
+                .zip(x.iter().zip(y))
+                .all(|(c, (x, y))| (c - x.hypot(y)).abs() < 1e-6)
         );
     }
     Ok(())
@@ -46,7 +50,7 @@ async fn threads_know_their_row_and_column(device: Device, mut rng: Rng) -> Resu
             .launch(transpose(), LaunchConfig::for_matrix(rows as u32, columns as u32), (&from, &mut to))
             .await?;
         let transposed = (0..rows * columns).map(|at| values[at % columns * rows + at / columns]);
-        ensure!(to.to_vec().await?.into_iter().eq(transposed), "{rows} x {columns}");
+        ensure!(to.to_host_vec().await?.into_iter().eq(transposed), "{rows} x {columns}");
     }
     Ok(())
 }
@@ -57,7 +61,7 @@ async fn each_thread_of_three_axes_runs_once(device: Device, _: Rng) -> Result<(
     let (config, output) =
         (LaunchConfig { grid_dim: (2, 3, 4), block_dim: (7, 5, 3) }, device.capture_output());
     device.launch(census(), config, (&mut by_place, &mut by_number)).await?;
-    ensure!(by_place.to_vec().await? == [1; THREADS] && by_number.to_vec().await? == [1; THREADS]);
+    ensure!(by_place.to_host_vec().await? == [1; THREADS] && by_number.to_host_vec().await? == [1; THREADS]);
     ensure!(output.try_iter().eq(["4 x 3 x 7"]));
     Ok(())
 }
@@ -82,7 +86,7 @@ async fn a_shape_that_no_gpu_runs_is_refused(device: Device, _: Rng) -> Result<(
 async fn an_index_past_the_end_says_where(device: Device, _: Rng) -> Result<()> {
     let (a, mut c) = (device.zeros(300).await?, device.zeros(301).await?);
     let result = device.launch(vecadd(), LaunchConfig::for_num_elems(301), (&a, &a, &mut c)).await;
-    fails_with(result.clone(), "kernels/src/plain.rs")?;
+    fails_with(result.as_ref(), "kernels/src/plain.rs")?;
     fails_with(result, "in block 1, warp 1")
 }
 
@@ -99,7 +103,9 @@ async fn float_functions_agree_with_std(device: Device, mut rng: Rng) -> Result<
     let (mut single, mut double) = (device.zeros::<f32>(shape).await?, device.zeros::<f64>(shape).await?);
     let arguments = (&device.upload(x.len(), &x).await?, &mut single, &mut double);
     device.launch(functions(), LaunchConfig::for_matrix(shape.0 as u32, shape.1 as u32), arguments).await?;
-    for (at, (single, double)) in single.to_vec().await?.into_iter().zip(double.to_vec().await?).enumerate() {
+    for (at, (single, double)) in
+        single.to_host_vec().await?.into_iter().zip(double.to_host_vec().await?).enumerate()
+    {
         let (function, x) = (at / x.len(), x[at % x.len()]);
         let expected = expected(function, x.into());
         let close = is_close(single.into(), expected, 1e-6) && is_close(double, expected, 1e-13);
@@ -118,7 +124,7 @@ async fn rough_functions_are_as_close_as_they_say(device: Device, mut rng: Rng) 
             (&device.upload(200, &x).await?, &mut out),
         )
         .await?;
-    for (at, found) in out.to_vec().await?.into_iter().enumerate() {
+    for (at, found) in out.to_host_vec().await?.into_iter().enumerate() {
         let x = f64::from(x[at % 200]);
         let exact = [x.exp2(), x.log2(), x.sin(), x.cos(), x.tanh(), x.recip(), x.sqrt().recip()][at / 200];
         let tolerance = 0.5f64.powi([22, 22, 20, 20, 11, 23, 22][at / 200] - 1) * exact.abs().max(1.0);

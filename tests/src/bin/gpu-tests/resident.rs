@@ -4,36 +4,32 @@ use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use gpu_host::{Device, Error, Layout, Stay};
+use gpu_host::{Device, Layout, Serving};
 use gpu_test_kernels::copies::copy_u32;
-use gpu_test_kernels::resident::{IGNORED, Positives, echo, positive_sum};
+use gpu_test_kernels::resident::{Positives, echo, positive_sum};
 use tokio::task::JoinSet;
 
-use crate::harness::{fails_with, tests};
+use crate::harness::{eventually, fails_with, forever, tests};
 
 tests! {
     each_of_many_tasks_gets_its_own_answer: 3,
     no_request_is_lost_as_the_kernel_comes_and_goes: 3,
     other_kernels_run_under_constant_traffic: 2,
     a_request_carries_a_buffer: 2,
-    a_dropped_reply_fails_only_its_request: 2,
+    kernels_that_fit_together_stay_together: 2,
+    it_leaves_when_idle_and_after_its_longest_stay: 1,
+    it_does_not_hoard_the_buffers_of_old_requests: 1,
     shutdown_serves_cancelled_requests_and_ends: 4,
     an_oversized_grid_or_team_is_refused: 1,
 }
 
-fn stay(idle: Duration, longest: Duration) -> Stay {
-    let mut stay = Stay::default();
-    (stay.idle, stay.longest) = (idle, longest);
-    stay
-}
-
 /// Has 200 tasks make `calls` each, of any team, and gives the blocks that answered.
-async fn hammer(device: &Device, blocks: u32, calls: u64, stay: Stay) -> Result<BTreeSet<u32>> {
-    let resident = Arc::new(device.resident(echo(), blocks, (1u64 << 40,), stay).await?);
+async fn hammer(device: &Device, blocks: u32, calls: u64, serving: Serving) -> Result<BTreeSet<u32>> {
+    let resident = Arc::new(device.resident(echo(), (1u64 << 40,), serving.blocks(blocks)).await?);
     let mut tasks = JoinSet::new();
     for task in 0..200 {
         let resident = resident.clone();
@@ -52,13 +48,14 @@ async fn hammer(device: &Device, blocks: u32, calls: u64, stay: Stay) -> Result<
 }
 
 async fn each_of_many_tasks_gets_its_own_answer(device: Device, _: Rng) -> Result<()> {
-    ensure!(hammer(&device, 3, 20, Stay::default()).await?.len() == 3, "some block served nothing");
-    hammer(&device, device.processors(), 5, Stay::default()).await.map(drop)
+    ensure!(hammer(&device, 3, 20, Serving::new()).await?.len() == 3, "some block served nothing");
+    hammer(&device, device.processors(), 5, Serving::new()).await.map(drop)
 }
 
 async fn no_request_is_lost_as_the_kernel_comes_and_goes(device: Device, _: Rng) -> Result<()> {
-    hammer(&device, 4, 20, stay(Duration::ZERO, Duration::ZERO)).await?;
-    let resident = device.resident(echo(), 2, (0u64,), stay(Duration::from_millis(1), Duration::MAX)).await?;
+    hammer(&device, 4, 20, forever().idle(Duration::ZERO).longest_stay(Duration::ZERO)).await?;
+    let resident =
+        device.resident(echo(), (0u64,), forever().idle(Duration::from_millis(1)).blocks(2)).await?;
     for value in 0..40 {
         ensure!(resident.call(value).await?.value == value);
         tokio::time::sleep(Duration::from_micros(value * 100)).await;
@@ -67,22 +64,22 @@ async fn no_request_is_lost_as_the_kernel_comes_and_goes(device: Device, _: Rng)
 }
 
 async fn other_kernels_run_under_constant_traffic(device: Device, _: Rng) -> Result<()> {
-    let forever = stay(Duration::MAX, Duration::MAX);
     let launches = async {
         for value in 0..20 {
             let from = device.upload(Layout::new(1, 1).mapped(), &[value]).await?;
             let mut to = device.zeros((1, 1)).await?;
             device.launch(copy_u32(), 1, (&from, &mut to)).await?;
-            ensure!(to.to_vec().await? == [value]);
+            ensure!(to.to_host_vec().await? == [value]);
         }
         Ok(())
     };
     let all = device.processors();
-    tokio::try_join!(hammer(&device, all, 5, forever), hammer(&device, all, 5, forever), launches).map(drop)
+    tokio::try_join!(hammer(&device, all, 5, forever()), hammer(&device, all, 5, forever()), launches)
+        .map(drop)
 }
 
 async fn a_request_carries_a_buffer(device: Device, mut rng: Rng) -> Result<()> {
-    let resident = device.resident(positive_sum(), 1, (), Stay::default()).await?;
+    let resident = device.resident(positive_sum(), (), Serving::new().blocks(1)).await?;
     for layout in [Layout::new(1, 29), Layout::new(1, 29).mapped()] {
         let mut buffer = device.zeros(layout).await?;
         for _ in 0..50 {
@@ -97,22 +94,57 @@ async fn a_request_carries_a_buffer(device: Device, mut rng: Rng) -> Result<()> 
     Ok(())
 }
 
-async fn a_dropped_reply_fails_only_its_request(device: Device, _: Rng) -> Result<()> {
-    let resident =
-        device.resident(echo(), 1, (0u64,), stay(Duration::MAX, Duration::from_millis(50))).await?;
-    let others = async {
-        for value in 0..40 {
-            ensure!(resident.call(value).await?.value == value);
-        }
-        Ok(())
+async fn kernels_that_fit_together_stay_together(device: Device, _: Rng) -> Result<()> {
+    let blocks = device.processors() / 2;
+    let first = device.resident(echo(), (1u64,), forever().blocks(blocks)).await?;
+    let second = device.resident(echo(), (2u64,), forever().blocks(blocks - 1)).await?;
+    let relaunches = async || {
+        let (from, to) = (device.ones::<u32>((1, 1)), device.zeros::<u32>((1, 1)));
+        ensure!(device.launch(copy_u32(), 1, (from, to)).map(|(_, to)| to).to_host_vec().await? == [1]);
+        ensure!((first.call(0).await?.value, second.call(0).await?.value) == (1, 2));
+        Ok([&first, &second].map(|resident| resident.statistics().relaunches))
     };
-    let (ignored, others) = tokio::join!(resident.call(IGNORED), others);
-    ensure!(ignored.err() == Some(Error::Unanswered("echo")));
-    others
+    let before = relaunches().await?;
+    for _ in 0..20 {
+        ensure!(relaunches().await? == before);
+    }
+    // One that needs the whole device has both make way.
+    ensure!(device.resident(echo(), (3u64,), forever()).await?.call(0).await?.value == 3);
+    ensure!(relaunches().await? == before.map(|count| count + 1));
+    Ok(())
+}
+
+async fn it_leaves_when_idle_and_after_its_longest_stay(device: Device, _: Rng) -> Result<()> {
+    let brief = Duration::from_millis(200);
+    for (serving, leaves_under_load) in
+        [(forever().idle(brief), false), (forever().longest_stay(brief), true)]
+    {
+        let (resident, start) = (device.resident(echo(), (0u64,), serving.blocks(1)).await?, Instant::now());
+        while start.elapsed() < 3 * brief {
+            resident.call(0).await?;
+        }
+        let under_load = resident.statistics().relaunches;
+        ensure!((under_load > 0) == leaves_under_load && under_load <= 3, "{under_load} relaunches");
+        tokio::time::sleep(2 * brief).await;
+        resident.call(0).await?;
+        ensure!(resident.statistics().relaunches == under_load + 1);
+    }
+    Ok(())
+}
+
+async fn it_does_not_hoard_the_buffers_of_old_requests(device: Device, _: Rng) -> Result<()> {
+    let resident = device.resident(positive_sum(), (), forever().blocks(1)).await?;
+    eventually(async || {
+        ensure!(resident.call(device.ones::<f32>((1000, 1000)).await?).await?.sum == 32.0);
+        let statistics = resident.statistics();
+        ensure!(statistics.requests < 500, "it keeps 2 GB");
+        Ok(statistics.relaunches > 0)
+    })
+    .await
 }
 
 async fn shutdown_serves_cancelled_requests_and_ends(device: Device, _: Rng) -> Result<()> {
-    let resident = device.resident(positive_sum(), 2, (), stay(Duration::MAX, Duration::MAX)).await?;
+    let resident = device.resident(positive_sum(), (), forever().blocks(2)).await?;
     for _ in 0..20 {
         let buffer = device.upload((1, 32), &[1.0; 32]).await?;
         drop(pin!(resident.call(&buffer)).poll(&mut Context::from_waker(Waker::noop())));
@@ -123,11 +155,11 @@ async fn shutdown_serves_cancelled_requests_and_ends(device: Device, _: Rng) -> 
 
 async fn an_oversized_grid_or_team_is_refused(device: Device, _: Rng) -> Result<()> {
     fails_with(
-        device.resident(echo(), device.processors() + 1, (0u64,), Stay::default()).await,
+        device.resident(echo(), (0u64,), Serving::new().blocks(device.processors() + 1)).await,
         "all must run at once",
     )?;
     fails_with(
-        device.resident(echo(), 2, (0u64,), Stay::default()).await?.call_team(3, 0).await,
+        device.resident(echo(), (0u64,), Serving::new().blocks(2)).await?.call_team(3, 0).await,
         "1 to 2 blocks, not 3",
     )
 }

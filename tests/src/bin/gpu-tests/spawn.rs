@@ -46,7 +46,7 @@ async fn detached_children_have_no_limit(device: Device, _: Rng) -> Result<()> {
 async fn grow(device: &Device, blocks: u32, nodes: u32, capacity: u32) -> Result<u32> {
     let (mut sum, mut counts) = (device.zeros(1).await?, device.zeros::<u32>(1024).await?);
     device.launch(tree(), blocks, ((&mut sum, &mut counts), nodes, device.backlog(capacity).await?)).await?;
-    let (sum, counts) = (sum.to_vec().await?, counts.to_vec().await?);
+    let (sum, counts) = (sum.to_host_vec().await?, counts.to_host_vec().await?);
     ensure!(sum == [(1..=u64::from(nodes)).sum::<u64>()] && counts.iter().sum::<u32>() == nodes, "{sum:?}");
     Ok(counts.iter().filter(|&&count| count > 0).count() as u32)
 }

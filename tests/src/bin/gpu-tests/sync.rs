@@ -70,7 +70,7 @@ async fn a_counter_orders_writes_between_blocks(device: Device, _: Rng) -> Resul
     let mut values = device.zeros::<u32>((rounds as usize + 1, blocks * 128)).await?;
     let mut ready = device.zeros(blocks).await?;
     device.launch(pass_around(), blocks as u32, (&mut values, rounds, &mut ready)).await?;
-    let values = values.to_vec().await?;
+    let values = values.to_host_vec().await?;
     ensure!(
         (0..).zip(values.chunks(blocks * 128)).all(|(round, row)| row.iter().all(|&value| value == round))
     );

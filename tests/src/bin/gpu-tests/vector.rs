@@ -31,7 +31,7 @@ async fn matvec_of_any_shape(device: Device, mut rng: Rng) -> Result<()> {
         let (a, x) = (widen(&a), widen(&x));
         let expected: Vec<f64> =
             (0..rows).map(|row| a[row * columns..].iter().zip(&x).map(|(a, x)| a * x).sum()).collect();
-        let error = relative_error(&y.to_vec().await?, &expected);
+        let error = relative_error(&y.to_host_vec().await?, &expected);
         ensure!(error <= tolerance::<T>(), "{rows} x {columns}: the error is {error:e}");
         Ok(())
     }
@@ -61,7 +61,7 @@ async fn bias_and_relu_of_any_shape(device: Device, mut rng: Rng) -> Result<()> 
             T::round(if activation == Activation::Relu { sum.max(0.0) } else { sum }).into()
         });
         ensure!(
-            y.to_vec().await?.into_iter().map(T::into).eq(expected),
+            y.to_host_vec().await?.into_iter().map(T::into).eq(expected),
             "{rows} x {columns}, {activation:?}"
         );
         Ok(())
@@ -78,7 +78,7 @@ async fn relu_keeps_nan(device: Device, _: Rng) -> Result<()> {
     let x = device.upload((1, 4), &[f32::NAN, f32::NEG_INFINITY, f32::INFINITY, -1.0]).await?;
     let (none, mut y) = (device.zeros((0, 4)).await?, device.zeros((1, 4)).await?);
     ops::bias_activation(&device, &x, &none, Activation::Relu, &mut y)?.await?;
-    let y = y.to_vec().await?;
+    let y = y.to_host_vec().await?;
     ensure!(y[0].is_nan() && y[1..] == [0.0, f32::INFINITY, 0.0], "{y:?}");
     Ok(())
 }

@@ -1,7 +1,5 @@
 //! No wake is lost, no task is polled for nothing, and none starves.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Device, Error};
@@ -9,7 +7,7 @@ use gpu_test_kernels::wakes::{
     CROWD, TURNS, crowd, fair_turns, pulses, spins, stale_waker, stale_watch, urgent_turns,
 };
 
-use crate::harness::{notes, tests};
+use crate::harness::{abort_soon, notes, tests};
 
 tests! {
     many_tasks_wait_for_one_event_in_two_polls_each: 24,
@@ -46,10 +44,7 @@ async fn an_aborted_tasks_wait_does_not_reach_the_next_in_its_slot(device: Devic
 }
 
 async fn tasks_that_always_wake_themselves_can_be_aborted(device: Device, _: Rng) -> Result<()> {
-    let running = device.launch(spins(), 2, ()).start().await?;
-    tokio::time::sleep(Duration::from_millis(20)).await;
-    device.abort();
-    ensure!(running.finish().await == Err(Error::Aborted));
+    ensure!(abort_soon(&device, device.launch(spins(), 2, ())).await == Err(Error::Aborted));
     Ok(())
 }
 

@@ -1,0 +1,130 @@
+//! Where things lie in the mapped host memory of one block of a resident kernel. Offsets count words.
+//!
+//! Requests go in order through a ring of **entries**, which the host alone writes. Each names the **slot**
+//! through which it is answered, so answers can come in any order. There are fewer slots than entries, so an
+//! entry has always been read before its turn comes again.
+
+use super::Answer;
+use crate::Message;
+
+/// The memory of one block: two words, then the entries, then the slots.
+#[derive(Clone, Copy, Debug)]
+pub struct Rings {
+    entry_len: u32,
+    answer_len: u32,
+    /// The room for a request's payload, and for an answer's.
+    pub payloads: [u32; 2],
+}
+
+/// Things that are written at different times do not share a cache line.
+const LINE: u32 = 16;
+/// The bus moves up to this much at once.
+const BURST: u32 = 32;
+
+impl Rings {
+    pub const ENTRIES: u32 = 32;
+    pub const SLOTS: u32 = 16;
+    /// The number of the first request of this stay.
+    pub const CURSOR: u32 = 0;
+    /// The number of the next request that the host will write.
+    pub const HEAD: u32 = 1;
+    /// An entry's first words each share 64 bits with the request's number plus one, and are written last.
+    /// So one trip over the bus both finds a request and, if it is short, fetches it.
+    pub const TAGGED: u32 = LINE / 2;
+
+    pub const fn of<Q: Message, A: Answer>(payload: u32) -> Self {
+        let payload = payload.next_multiple_of(BURST);
+        Self {
+            entry_len: (Self::TAGGED + 1 + Q::WORDS).next_multiple_of(LINE),
+            answer_len: A::WORDS,
+            payloads: [payload, if A::PAYLOAD { payload } else { 0 }],
+        }
+    }
+
+    pub const fn words(self) -> u32 {
+        self.slot(Self::SLOTS)
+    }
+
+    /// The entry of a request. Its first word is a [`Header`], and the rest are the request's.
+    pub const fn entry(self, number: u32) -> u32 {
+        BURST + number % Self::ENTRIES * self.entry_len
+    }
+
+    /// Where a word lies in its entry.
+    pub const fn in_entry(index: u32) -> u32 {
+        if index < Self::TAGGED { index * 2 } else { index + Self::TAGGED }
+    }
+
+    pub const fn slot(self, slot: u32) -> u32 {
+        BURST + Self::ENTRIES * self.entry_len + slot * (self.request_payload() + self.payloads[0])
+    }
+
+    /// In a slot: where a streamed item lies.
+    pub const fn item(self, number: u32) -> u32 {
+        self.items() + number % slot::ITEMS * self.answer_len
+    }
+
+    pub const fn answer_payload(self) -> u32 {
+        (self.items() + slot::ITEMS * self.answer_len).next_multiple_of(BURST)
+    }
+
+    pub const fn request_payload(self) -> u32 {
+        self.answer_payload() + self.payloads[1]
+    }
+
+    pub const fn answer_len(self) -> u32 {
+        self.answer_len
+    }
+
+    const fn items(self) -> u32 {
+        slot::BODY + if self.answer_len > slot::REASON_LEN { self.answer_len } else { slot::REASON_LEN }
+    }
+}
+
+/// An entry's first word. Zero says to leave.
+#[derive(Clone, Copy)]
+pub struct Header {
+    pub slot: u32,
+    pub rank: u32,
+    pub size: u32,
+}
+
+impl Header {
+    pub const fn pack(self) -> u32 {
+        self.slot | self.rank << 5 | self.size << 16
+    }
+
+    pub const fn unpack(word: u32) -> Self {
+        Self { slot: word % 32, rank: (word & 0xffff) >> 5, size: word >> 16 }
+    }
+}
+
+/// The words of a slot. The host sets the first five before it sends a request.
+pub mod slot {
+    /// From the host: 0, then perhaps `LEAVING`, then perhaps `CANCELLED`.
+    pub const NOTICE: u32 = 0;
+    /// From the host: how many items it has read.
+    pub const TAKEN: u32 = 1;
+    /// From the host: where the request was last paused.
+    pub const PROGRESS: u32 = 2;
+    /// From the device, as the last thing that it does with the slot: one of the outcomes below.
+    pub const OUTCOME: u32 = 3;
+    /// From the device: how many items it has written.
+    pub const PUSHED: u32 = 4;
+    pub const BODY: u32 = 5;
+
+    pub const ITEMS: u32 = 8;
+    pub const REASON_LEN: u32 = 33;
+
+    pub const LEAVING: u32 = 1;
+    pub const CANCELLED: u32 = 2;
+
+    /// The body is the answer. That of a payload is its length in bytes.
+    pub const ANSWERED: u32 = 1;
+    pub const ENDED: u32 = 2;
+    /// The body is a text.
+    pub const FAILED: u32 = 3;
+    /// The body is the progress.
+    pub const PAUSED: u32 = 4;
+    pub const DROPPED: u32 = 5;
+}

@@ -1,0 +1,202 @@
+//! Kernels that stay on the GPU and are called like a service.
+
+mod call;
+mod line;
+mod pool;
+mod request;
+mod rings;
+mod service;
+mod serving;
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+
+pub(crate) use call::Call;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use gpu_executor::{Answer, Kernel, Message, Requests, Share, abi};
+pub use pool::{DevicePool, Lease};
+use request::Request;
+use rings::Rings;
+pub(crate) use service::Service;
+pub use serving::{Serving, Statistics};
+
+use crate::argument::{Encoder, Purpose};
+use crate::driver::Place;
+use crate::error::invalid;
+use crate::runtime::{Allocation, End, Runtime, Tally, Work};
+use crate::{Argument, Device, Error, Result};
+
+/// The rings of all blocks are addressed in words, by 32 bits.
+const MOST_PAYLOAD_BYTES: u64 = 1 << 32;
+
+/// A kernel that answers each request `Q` with an `A`. Any number of tasks and threads can call it at once.
+///
+/// It leaves the GPU and returns as its [`Serving`] says, and no request is lost by that. Dropping it has the
+/// kernel leave for good, and never blocks.
+pub struct Resident<Q, A> {
+    handle: Handle,
+    kinds: PhantomData<fn(Q) -> A>,
+}
+
+struct Handle {
+    runtime: Arc<Runtime>,
+    service: Arc<Service>,
+    /// The calls that could not be sent at once, and have not been yet.
+    waiting: Arc<Tally>,
+}
+
+impl Device {
+    /// Loads `kernel` and readies it to serve. The first call launches it.
+    ///
+    /// It starts from the top each time it returns, with these `arguments`: buffers among them are its state.
+    pub async fn resident<P: Message, Q: Message, A: Answer>(
+        &self,
+        kernel: Kernel<P, Share<Requests<Q, A>>>,
+        mut arguments: impl Argument<P::Wire> + 'static,
+        serving: Serving,
+    ) -> Result<Resident<Q, A>> {
+        let (runtime, image, most) = (&self.runtime, kernel.image(), self.processors());
+        let (name, blocks, payload) =
+            (image.name, serving.block_limit().unwrap_or(most), serving.payload_bytes);
+        if !(1..=most).contains(&blocks) {
+            return invalid(format!(
+                "`{name}` cannot be resident on {blocks} blocks: all must run at once, so 1 to {most}"
+            ));
+        }
+        if (payload as u64).saturating_mul((blocks * abi::Rings::SLOTS).into()) > MOST_PAYLOAD_BYTES {
+            return invalid(format!(
+                "payloads of {payload} bytes on {blocks} blocks would pin over 4 GiB: pass buffers instead"
+            ));
+        }
+        let layout = abi::Rings::of::<Q, A>(payload.div_ceil(4) as u32);
+        let mut memory = runtime
+            .heap
+            .allocate((blocks * layout.words()) as usize * 4, Place::Mapped)
+            .map_err(|error| runtime.explain(error))?;
+        memory.clear();
+        let memory = Allocation::new(memory);
+        let mut encoder = Encoder::new(runtime, Purpose::Kept);
+        encoder.put_words(&memory, blocks * layout.words(), false)?;
+        encoder.put(layout.payloads[0]);
+        arguments.encode(&mut encoder)?;
+
+        let load = Work { processors: blocks, image: Some(&image), ..Work::default() };
+        while let Some(blocker) = { runtime.order().blocker(runtime, load)? } {
+            runtime.wait(&blocker).await?;
+        }
+        let rings = Rings::new(memory, layout, blocks, name);
+        // SAFETY: the words are the rings and then a `P`, and the encoder noted all that they name.
+        let service =
+            unsafe { Service::start(runtime, (image, serving), (encoder.words, encoder.accesses), rings) }?;
+        Ok(Resident {
+            handle: Handle { runtime: runtime.clone(), service, waiting: Arc::default() },
+            kinds: PhantomData,
+        })
+    }
+}
+
+impl<Q: Message, A: Answer> Resident<Q, A> {
+    /// How many blocks it runs on.
+    pub fn blocks(&self) -> u32 {
+        self.handle.service.rings.blocks()
+    }
+
+    /// Sends a request to the least loaded block, and waits for the answer. Streamed items are skipped.
+    ///
+    /// If every block has 15 requests, it first waits its turn. Dropping the future after it was sent cancels
+    /// the request, which the kernel can see.
+    pub async fn call(&self, request: impl Argument<Q::Wire>) -> Result<A::Received> {
+        self.call_team(1, request).await
+    }
+
+    /// [`call`](Self::call) for a program with no async runtime.
+    pub fn call_blocking(&self, request: impl Argument<Q::Wire>) -> Result<A::Received> {
+        pollster::block_on(self.call(request))
+    }
+
+    /// Sends one request to a team of `size` blocks, and waits until all have answered.
+    pub async fn call_team(&self, size: u32, mut request: impl Argument<Q::Wire>) -> Result<A::Received> {
+        let mut call = Request::new(&self.handle, size, false);
+        // SAFETY: the bound on `request` makes it a `Q`.
+        let answer = unsafe { call.next(&mut request) }.await?;
+        let (words, _) = answer.ok_or(Error::Unanswered(self.handle.service.name()))?;
+        // SAFETY: the kernel wrote an `A`.
+        Ok(unsafe { A::receive(&words) })
+    }
+
+    /// Sends a request when first polled, and gives each item that the kernel pushes, and then its answer.
+    ///
+    /// The kernel waits while 16 items are unread. Dropping the stream cancels the request.
+    pub fn stream<'a>(&'a self, request: impl Argument<Q::Wire> + Send + 'a) -> Replies<'a, A::Received> {
+        let state = Some((Request::new(&self.handle, 1, true), request));
+        Replies(Box::pin(
+            stream::unfold(state, async |state| {
+                let (mut request, mut body) = state?;
+                // SAFETY: the bound on `request` makes it a `Q`, and the kernel wrote an `A`.
+                unsafe {
+                    Some(match request.next(&mut body).await.transpose()? {
+                        Ok((words, is_last)) => {
+                            (Ok(A::receive(&words)), (!is_last).then_some((request, body)))
+                        }
+                        Err(error) => (Err(error), None),
+                    })
+                }
+            })
+            .fuse(),
+        ))
+    }
+
+    /// Its counters.
+    pub fn statistics(&self) -> Statistics {
+        let Handle { service, waiting, .. } = &self.handle;
+        service.rings.collect_all();
+        let counts = service.rings.counts();
+        Statistics {
+            requests: counts.sent,
+            cancelled: counts.cancelled,
+            queue_depth: counts.in_flight + waiting.count(),
+            relaunches: service.launches.load(Relaxed).saturating_sub(1),
+        }
+    }
+
+    /// Refuses new calls, lets the kernel finish those that have begun, and waits until it has left.
+    pub async fn shutdown(&self) -> Result<()> {
+        let Handle { runtime, service, waiting } = &self.handle;
+        service.is_shut.store(true, Relaxed);
+        runtime.wait(&End::Zero(waiting.clone())).await?;
+        while let Some(end) = service.drain() {
+            runtime.wait(&end).await?;
+            service.settle(runtime);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.service.forget();
+        self.runtime.poke(false);
+    }
+}
+
+/// The items of a streamed reply. After an error there are no more.
+#[must_use = "the request is not sent until this is polled"]
+pub struct Replies<'a, T>(BoxStream<'a, Result<T>>);
+
+impl<T> Replies<'_, T> {
+    /// Waits for the next item. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Option<Result<T>> {
+        self.0.next().await
+    }
+}
+
+impl<T> Stream for Replies<'_, T> {
+    type Item = Result<T>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<T>>> {
+        self.0.poll_next_unpin(context)
+    }
+}

@@ -1,0 +1,159 @@
+//! One request, from the wait for room until its outcome.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::call::{Call, Outcome};
+use super::rings::Seats;
+use super::{Handle, Service};
+use crate::argument::{Encode, Encoder, Purpose};
+use crate::error::invalid;
+use crate::runtime::{Access, End};
+use crate::{Error, Result};
+
+thread_local! {
+    /// The block at which this thread starts to look for the least loaded one.
+    static HOME: u32 = {
+        static THREADS: AtomicU32 = AtomicU32::new(0);
+        THREADS.fetch_add(1, Ordering::Relaxed)
+    };
+}
+
+/// A request to `size` blocks. Dropping it before its outcome cancels it.
+pub struct Request<'a> {
+    handle: &'a Handle,
+    size: u32,
+    keeps_items: bool,
+    /// Set once the kernel has paused it.
+    progress: Option<u32>,
+    sent: Option<(Seats, Arc<Call>)>,
+}
+
+/// Why a request has not been sent.
+enum Delay {
+    Full,
+    Until(End),
+}
+
+impl<'a> Request<'a> {
+    pub fn new(handle: &'a Handle, size: u32, keeps_items: bool) -> Self {
+        Self { handle, size, keeps_items, progress: None, sent: None }
+    }
+
+    /// The words of the next item, and whether it is the last. `None` if the kernel ended with no further one.
+    ///
+    /// # Safety
+    ///
+    /// `Wire` must be that of the kernel's requests.
+    pub async unsafe fn next<Wire>(
+        &mut self,
+        body: &mut impl Encode<Wire>,
+    ) -> Result<Option<(Vec<u32>, bool)>> {
+        let Handle { runtime, service, .. } = self.handle;
+        loop {
+            let Some((seats, call)) = &self.sent else {
+                self.send(body).await?;
+                continue;
+            };
+            let collect = || service.line.advance(service.rings.collect(seats));
+            runtime.watch(&End::News(call.clone()), collect).await;
+            let outcome = match call.take() {
+                Some(Ok(item)) => return Ok(Some((item, false))),
+                Some(Err(outcome)) => outcome,
+                None => Outcome::Failed(runtime.healthy().err().unwrap_or(Error::Unanswered(service.name()))),
+            };
+            self.sent = None;
+            match outcome {
+                Outcome::Answered(words) => return Ok(Some((words, true))),
+                Outcome::Ended => return Ok(None),
+                Outcome::Paused(progress) => self.progress = Some(progress),
+                Outcome::Failed(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn send<Wire>(&mut self, body: &mut impl Encode<Wire>) -> Result<()> {
+        let Handle { runtime, service, waiting } = self.handle;
+        let blocks = service.rings.blocks();
+        if !(1..=blocks).contains(&self.size) {
+            return invalid(format!("a team of this kernel has 1 to {blocks} blocks, not {}", self.size));
+        }
+        if self.progress.is_none() && service.is_shut.load(Ordering::Relaxed) {
+            return Err(Error::ShutDown(service.name()));
+        }
+        let (mut has_turn, mut counted) = (false, None);
+        loop {
+            runtime.healthy()?;
+            let delay =
+                if has_turn || service.line.is_empty() { self.try_send(body)? } else { Some(Delay::Full) };
+            let Some(delay) = delay else { return Ok(()) };
+            counted.get_or_insert_with(|| waiting.enter());
+            match delay {
+                Delay::Until(end) => runtime.wait(&end).await?,
+                Delay::Full => {
+                    let (turn, is_first) = service.line.join(has_turn);
+                    if is_first {
+                        runtime.poke(true);
+                    }
+                    let _ = turn.await;
+                }
+            }
+            has_turn = true;
+        }
+    }
+
+    fn try_send<Wire>(&mut self, body: &mut impl Encode<Wire>) -> Result<Option<Delay>> {
+        let service = &self.handle.service;
+        let Some(seats) = service.rings.reserve(self.size, HOME.with(|home| *home)) else {
+            return Ok(Some(Delay::Full));
+        };
+        let call = Arc::new(Call::new(self.size, self.keeps_items));
+        let earlier = self.write(service, &seats, &call, body);
+        match earlier {
+            Ok(None) => self.sent = Some((seats, call)),
+            _ => service.rings.release(&seats),
+        }
+        Ok(earlier?.map(Delay::Until))
+    }
+
+    /// Sends the request, or gives what must end first.
+    fn write<Wire>(
+        &self,
+        service: &Arc<Service>,
+        seats: &Seats,
+        call: &Arc<Call>,
+        body: &mut impl Encode<Wire>,
+    ) -> Result<Option<End>> {
+        let (runtime, rings) = (&self.handle.runtime, &service.rings);
+        let purpose = match self.size {
+            1 => Purpose::Request { rings: &rings.memory.memory, room: rings.payload(seats) },
+            _ => Purpose::Team,
+        };
+        let mut encoder = Encoder::new(runtime, purpose);
+        body.encode(&mut encoder)?;
+        let Encoder { words, accesses, .. } = encoder;
+        let send = || rings.send(seats, call, &words, self.progress.unwrap_or(0));
+        if accesses.is_empty() && send() {
+            return Ok(None);
+        }
+
+        let mut order = runtime.order();
+        let earlier = match accesses.iter().flat_map(Access::conflicts).next() {
+            None => service.visit(runtime, &mut order, &accesses, send)?,
+            earlier => earlier,
+        };
+        if earlier.is_none() {
+            accesses.iter().for_each(|access| access.record(End::Call(call.clone())));
+        }
+        Ok(earlier)
+    }
+}
+
+impl Drop for Request<'_> {
+    fn drop(&mut self) {
+        if let Some((seats, call)) = &self.sent {
+            self.handle.service.rings.cancel(seats, call);
+            self.handle.runtime.poke(false);
+        }
+    }
+}

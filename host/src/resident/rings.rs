@@ -1,0 +1,343 @@
+//! The host's end of a resident kernel's rings, one for each block. This knows no driver, and loom checks it.
+//!
+//! A slot is **free**, then **reserved** by a caller, who may write its payload, and then **sent**, when only
+//! the device writes to it. Whoever sees the outcome collects it into the [`Call`], which frees the slot.
+//!
+//! The rings are **open** from just before a launch until the word to leave has been written behind the last
+//! request. A request is sent to all its blocks, or the word to all blocks, under the locks of all those rings,
+//! taken in order. So each request is either ahead of that word in every ring, and is served in this stay, or
+//! finds the rings closed and is not sent.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use gpu_executor::abi::{Header, Rings as Layout, render, slot};
+
+use super::call::{Call, Outcome};
+use crate::Error;
+use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicU32, AtomicU64, Mutex, lock};
+
+/// Numbers start just below the wrap, so that every run crosses it.
+const FIRST: u32 = u32::MAX - 4;
+/// Slots that only teams take, so that they are not starved by calls that need room on one block alone.
+const FOR_TEAMS: u32 = 1;
+/// How many items of a stream the host holds. More while the kernel leaves, so that a slow reader does not
+/// keep it.
+const ITEMS_HELD: [usize; 2] = [slot::ITEMS as usize, 1 << 16];
+
+/// Memory that the device sees too.
+pub trait Mapped {
+    fn word(&self, index: u32) -> &AtomicU32;
+    fn pair(&self, index: u32) -> &AtomicU64;
+}
+
+pub struct Rings<M> {
+    pub memory: M,
+    pub layout: Layout,
+    kernel: &'static str,
+    rings: Vec<Apart<Mutex<Ring>>>,
+    /// How many slots of each ring are not free. Each changes under its ring's lock.
+    loads: Vec<AtomicU8>,
+    /// It changes under the locks of all rings.
+    open: AtomicBool,
+}
+
+/// On cache lines of its own.
+#[repr(align(128))]
+struct Apart<T>(T);
+
+#[derive(Default)]
+struct Ring {
+    /// The number of the next request.
+    head: u32,
+    /// A bit for each slot that is not free.
+    busy: u32,
+    /// The call in each slot that is sent, and whether this block leads its team.
+    sent: [Option<(Arc<Call>, bool)>; Layout::SLOTS as usize],
+    counts: Counts,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Counts {
+    pub sent: u64,
+    pub cancelled: u64,
+    pub in_flight: u64,
+}
+
+/// A slot on each block of a team.
+pub struct Seats {
+    first: u32,
+    slots: Vec<u32>,
+}
+
+impl Seats {
+    /// Blocks, with their slots.
+    fn iter(&self) -> impl Iterator<Item = (u32, u32)> {
+        (self.first..).zip(self.slots.iter().copied())
+    }
+}
+
+impl<M: Mapped> Rings<M> {
+    /// `memory` must be zero.
+    pub fn new(memory: M, layout: Layout, blocks: u32, kernel: &'static str) -> Self {
+        let rings = Self {
+            memory,
+            layout,
+            kernel,
+            rings: (0..blocks).map(|_| Apart(Mutex::new(Ring { head: FIRST, ..Ring::default() }))).collect(),
+            loads: (0..blocks).map(|_| AtomicU8::new(0)).collect(),
+            open: AtomicBool::new(false),
+        };
+        // Zero would pass for the tag of the request numbered -1.
+        (0..blocks).for_each(|block| rings.tag(block, u32::MAX, 1 << 31, [].into_iter()));
+        rings
+    }
+
+    pub fn blocks(&self) -> u32 {
+        self.rings.len() as u32
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.load(Relaxed)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.loads.iter().all(|load| load.load(Relaxed) == 0)
+    }
+
+    /// How many more calls to one block there is room for.
+    pub fn room(&self) -> u32 {
+        self.loads
+            .iter()
+            .map(|load| (Layout::SLOTS - FOR_TEAMS).saturating_sub(load.load(Relaxed).into()))
+            .sum()
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.rings.iter().map(|ring| lock(&ring.0).counts).fold(Counts::default(), |all, one| Counts {
+            sent: all.sent + one.sent,
+            cancelled: all.cancelled + one.cancelled,
+            in_flight: all.in_flight + one.in_flight,
+        })
+    }
+
+    /// Takes a slot on each of the least loaded run of `size` blocks, if all have one. Of equal runs it takes
+    /// the first from `home` on, so that threads keep out of each other's way.
+    pub fn reserve(&self, size: u32, home: u32) -> Option<Seats> {
+        let teams = self.blocks() / size;
+        let mut best = (u32::MAX, 0);
+        for first in (home % teams..teams).chain(0..home % teams).map(|team| team * size) {
+            let load = self.loads[first as usize..][..size as usize]
+                .iter()
+                .map(|load| u32::from(load.load(Relaxed)))
+                .sum();
+            best = if load < best.0 { (load, first) } else { best };
+            if load == 0 {
+                break;
+            }
+        }
+        let most = if size == 1 { Layout::SLOTS - FOR_TEAMS } else { Layout::SLOTS };
+        let mut seats = Seats { first: best.1, slots: Vec::with_capacity(size as usize) };
+        for block in best.1..best.1 + size {
+            let mut ring = lock(&self.rings[block as usize].0);
+            if ring.busy.count_ones() >= most {
+                drop(ring);
+                self.release(&seats);
+                return None;
+            }
+            let slot = ring.busy.trailing_ones();
+            self.set_busy(block, &mut ring, slot, true);
+            seats.slots.push(slot);
+        }
+        Some(seats)
+    }
+
+    /// Gives back seats that were not sent.
+    pub fn release(&self, seats: &Seats) {
+        for (block, slot) in seats.iter() {
+            self.set_busy(block, &mut lock(&self.rings[block as usize].0), slot, false);
+        }
+    }
+
+    /// The words that the request's payload can take.
+    pub fn payload(&self, seats: &Seats) -> Range<u32> {
+        let start = self.slot(seats.first, seats.slots[0]) + self.layout.request_payload();
+        start..start + self.layout.payloads[0]
+    }
+
+    /// Sends a request, unless the rings are closed.
+    pub fn send(&self, seats: &Seats, call: &Arc<Call>, body: &[u32], progress: u32) -> bool {
+        let mut rings: Vec<_> = seats.iter().map(|(block, _)| lock(&self.rings[block as usize].0)).collect();
+        if !self.is_open() {
+            return false;
+        }
+        for (rank, ((block, slot), ring)) in (0..).zip(seats.iter().zip(&mut rings)) {
+            for word in [slot::NOTICE, slot::TAKEN, slot::OUTCOME, slot::PUSHED] {
+                self.memory.word(self.slot(block, slot) + word).store(0, Relaxed);
+            }
+            self.memory.word(self.slot(block, slot) + slot::PROGRESS).store(progress, Relaxed);
+            self.write(block, ring, Header { slot, rank, size: seats.slots.len() as u32 }.pack(), body);
+            ring.sent[slot as usize] = Some((call.clone(), rank == 0));
+        }
+        rings[0].counts.sent += 1;
+        rings[0].counts.in_flight += 1;
+        true
+    }
+
+    /// Has every block start at its ring's head. Only while the kernel is away.
+    pub fn open(&self) {
+        let rings = self.lock_all();
+        for (block, ring) in (0..).zip(&rings) {
+            self.word(block, Layout::CURSOR).store(ring.head, Relaxed);
+            self.word(block, Layout::HEAD).store(ring.head, Relaxed);
+        }
+        self.open.store(true, Relaxed);
+    }
+
+    /// Tells every block to leave, after the requests that it has been sent. With `hurry`, it asks those to pause.
+    pub fn close(&self, hurry: bool) {
+        let mut rings = self.lock_all();
+        let was_open = self.open.swap(false, Relaxed);
+        for (block, ring) in (0..).zip(&mut rings) {
+            if was_open {
+                self.write(block, ring, 0, &[]);
+            }
+            for slot in (0..Layout::SLOTS).filter(|&slot| hurry && ring.sent[slot as usize].is_some()) {
+                self.notify(block, slot, slot::LEAVING);
+            }
+        }
+    }
+
+    /// Tells the blocks that nobody waits for `call`.
+    pub fn cancel(&self, seats: &Seats, call: &Arc<Call>) {
+        for (block, slot) in seats.iter() {
+            let mut ring = lock(&self.rings[block as usize].0);
+            ring.counts.cancelled += u64::from(block == seats.first);
+            if ring.sent[slot as usize].as_ref().is_some_and(|(sent, _)| Arc::ptr_eq(sent, call)) {
+                self.notify(block, slot, slot::CANCELLED);
+            }
+        }
+    }
+
+    /// Collects whatever is new in these seats. Gives how many slots that freed.
+    pub fn collect(&self, seats: &Seats) -> u32 {
+        let news = seats.iter().filter(|&(block, slot)| self.has_news(block, slot));
+        news.map(|(block, slot)| self.collect_slot(block, &mut lock(&self.rings[block as usize].0), slot))
+            .sum()
+    }
+
+    /// The same for all slots.
+    pub fn collect_all(&self) {
+        for block in (0..self.blocks()).filter(|&block| self.loads[block as usize].load(Relaxed) > 0) {
+            let mut ring = lock(&self.rings[block as usize].0);
+            (0..Layout::SLOTS).for_each(|slot| _ = self.collect_slot(block, &mut ring, slot));
+        }
+    }
+
+    /// Closes the rings of a kernel that has ended, and fails what it has not answered.
+    pub fn abandon(&self, error: &Error) {
+        let mut rings = self.lock_all();
+        self.open.store(false, Relaxed);
+        for (block, ring) in (0..).zip(&mut rings) {
+            for slot in 0..Layout::SLOTS {
+                self.collect_slot(block, ring, slot);
+                self.finish(block, ring, slot, || Outcome::Failed(error.clone()));
+            }
+        }
+    }
+
+    fn has_news(&self, block: u32, slot: u32) -> bool {
+        let word = |index| self.memory.word(self.slot(block, slot) + index).load(Relaxed);
+        word(slot::OUTCOME) != 0 || word(slot::PUSHED) != word(slot::TAKEN)
+    }
+
+    fn collect_slot(&self, block: u32, ring: &mut Ring, slot: u32) -> u32 {
+        let Some((call, leads)) = &ring.sent[slot as usize] else { return 0 };
+        let (layout, start) = (self.layout, self.slot(block, slot));
+        let word = |index| self.memory.word(start + index);
+        let words = |first: u32, len: u32| (first..first + len).map(move |index| word(index).load(Relaxed));
+
+        // The outcome first, so that all items before it are seen.
+        let outcome = word(slot::OUTCOME).load(Acquire);
+        let (pushed, taken) = (word(slot::PUSHED).load(Acquire), word(slot::TAKEN).load(Relaxed));
+        if pushed != taken {
+            let mut count = pushed.wrapping_sub(taken);
+            if *leads && call.keeps_items && word(slot::NOTICE).load(Relaxed) != slot::CANCELLED {
+                let item =
+                    |index| words(layout.item(taken.wrapping_add(index)), layout.answer_len()).collect();
+                let most = if outcome == 0 { ITEMS_HELD[usize::from(!self.is_open())] } else { usize::MAX };
+                count = call.offer((0..count).map(item), most) as u32;
+            }
+            word(slot::TAKEN).store(taken.wrapping_add(count), Release);
+        }
+        if outcome == 0 {
+            return 0;
+        }
+
+        let first = word(slot::BODY).load(Relaxed);
+        self.finish(block, ring, slot, || match outcome {
+            slot::ANSWERED => {
+                let payload = words(layout.answer_payload(), first.div_ceil(4).min(layout.payloads[1]));
+                Outcome::Answered(words(slot::BODY, layout.answer_len()).chain(payload).collect())
+            }
+            slot::ENDED => Outcome::Ended,
+            slot::PAUSED => Outcome::Paused(first),
+            slot::FAILED => {
+                let reason = render::text(&mut words(slot::BODY, slot::REASON_LEN));
+                Outcome::Failed(Error::Failed { kernel: self.kernel, reason })
+            }
+            _ => Outcome::Failed(Error::Unanswered(self.kernel)),
+        });
+        1
+    }
+
+    fn finish(&self, block: u32, ring: &mut Ring, slot: u32, outcome: impl FnOnce() -> Outcome) {
+        if let Some((call, leads)) = ring.sent[slot as usize].take() {
+            let outcome = outcome();
+            self.set_busy(block, ring, slot, false);
+            ring.counts.in_flight -= u64::from(leads);
+            call.finish(leads, outcome);
+        }
+    }
+
+    fn set_busy(&self, block: u32, ring: &mut Ring, slot: u32, busy: bool) {
+        ring.busy = ring.busy & !(1 << slot) | u32::from(busy) << slot;
+        self.loads[block as usize].store(ring.busy.count_ones() as u8, Relaxed);
+    }
+
+    /// Only under the ring's lock.
+    fn notify(&self, block: u32, slot: u32, notice: u32) {
+        let word = self.memory.word(self.slot(block, slot) + slot::NOTICE);
+        word.store(word.load(Relaxed).max(notice), Release);
+    }
+
+    fn write(&self, block: u32, ring: &mut Ring, header: u32, body: &[u32]) {
+        let (number, mut words) = (ring.head, [header].into_iter().chain(body.iter().copied()));
+        for (index, word) in (0..).zip(words.clone()).skip(Layout::TAGGED as usize) {
+            self.word(block, self.layout.entry(number) + Layout::in_entry(index)).store(word, Relaxed);
+        }
+        ring.head = number.wrapping_add(1);
+        self.tag(block, number, ring.head, &mut words);
+        self.word(block, Layout::HEAD).store(ring.head, Release);
+    }
+
+    fn tag(&self, block: u32, number: u32, tag: u32, words: impl Iterator<Item = u32>) {
+        let entry = block * self.layout.words() + self.layout.entry(number);
+        for (index, word) in (0..Layout::TAGGED).zip(words.chain(std::iter::repeat(0))) {
+            let pair = u64::from(tag) << 32 | u64::from(word);
+            self.memory.pair(entry + Layout::in_entry(index)).store(pair, Release);
+        }
+    }
+
+    fn lock_all(&self) -> Vec<impl std::ops::DerefMut<Target = Ring>> {
+        self.rings.iter().map(|ring| lock(&ring.0)).collect()
+    }
+
+    fn slot(&self, block: u32, slot: u32) -> u32 {
+        block * self.layout.words() + self.layout.slot(slot)
+    }
+
+    fn word(&self, block: u32, index: u32) -> &AtomicU32 {
+        self.memory.word(block * self.layout.words() + index)
+    }
+}

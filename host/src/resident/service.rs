@@ -1,0 +1,273 @@
+//! When a resident kernel comes and goes.
+//!
+//! While a kernel runs, some driver calls wait for it, and it takes up multiprocessors. So it leaves when it is
+//! idle, when another kernel needs the room, and after a longest stay, and the next call launches it again.
+//! The host decides, and says so through the rings, so every block leaves at the same point.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
+use std::time::{Duration, Instant};
+
+use gpu_executor::abi::Image;
+
+use super::line::Line;
+use super::rings::{Mapped, Rings};
+use crate::driver::Command;
+use crate::runtime::{
+    Access, Allocation, End, Mark, Order, RELAXED, Runtime, StreamState, URGENT, Work, issue,
+};
+use crate::sync::{lock, sleep, spawn};
+use crate::{Error, Result, Serving};
+
+/// How often the reactor looks at a kernel that has no request.
+const DOZING: Duration = Duration::from_millis(100);
+/// A kernel leaves early once it alone keeps this much memory of dropped buffers, counting a page for each.
+const MOST_KEPT_BYTES: usize = 64 << 20;
+
+/// Whether this process runs under compute-sanitizer. That knows only the memory that existed when a kernel
+/// was launched, so a resident one then leaves and returns before it is sent any that is newer.
+static SANITIZED: LazyLock<bool> =
+    LazyLock::new(|| std::env::vars_os().any(|(name, _)| name.to_string_lossy().starts_with("NV_SANITIZER")));
+/// Numbers the stays of all kernels.
+static STAYS: AtomicU64 = AtomicU64::new(1);
+
+pub struct Service {
+    image: Image,
+    arguments: Vec<u32>,
+    accesses: Vec<Access>,
+    limits: Serving,
+    stream: Arc<StreamState>,
+    pub(super) rings: Rings<Arc<Allocation>>,
+    pub(super) line: Line,
+    pub(super) launches: AtomicU64,
+    /// It takes no new calls, and leaves as soon as it has served the old ones.
+    pub(super) is_shut: AtomicBool,
+    /// Never held across a driver call, since the keeper needs it.
+    state: Mutex<State>,
+    keeper: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// From just before its launch until it has been seen to end.
+    stay: Option<Stay>,
+    /// Its handle has been dropped.
+    is_dropped: bool,
+}
+
+struct Stay {
+    number: u64,
+    start: Instant,
+    end: Mark,
+    /// The device's counts of aborts and of allocations, at its start.
+    aborts: u64,
+    allocations: u64,
+    /// What requests have named. A task can keep a matrix after it has answered, but not after its kernel.
+    held: Vec<Arc<Allocation>>,
+}
+
+impl Mapped for Arc<Allocation> {
+    fn word(&self, index: u32) -> &AtomicU32 {
+        self.memory.word(index)
+    }
+
+    fn pair(&self, index: u32) -> &AtomicU64 {
+        self.memory.pair(index)
+    }
+}
+
+impl Service {
+    /// # Safety
+    ///
+    /// `arguments` must be the kernel's, with `rings` as its requests. They may name no memory but that
+    /// of `accesses`, which must include `rings`.
+    pub(super) unsafe fn start(
+        runtime: &Runtime,
+        (image, limits): (Image, Serving),
+        (arguments, accesses): (Vec<u32>, Vec<Access>),
+        rings: Rings<Arc<Allocation>>,
+    ) -> Result<Arc<Self>> {
+        let service = Arc::new(Self {
+            image,
+            arguments: [&runtime.control.parameters(), &arguments[..]].concat(),
+            accesses,
+            limits,
+            stream: runtime.stream()?,
+            rings,
+            line: Line::default(),
+            launches: AtomicU64::new(0),
+            is_shut: AtomicBool::new(false),
+            state: Mutex::default(),
+            keeper: Condvar::new(),
+        });
+        let kept = service.clone();
+        spawn("gpu-keeper", move || kept.keep())?;
+        runtime.add_service(service.clone());
+        Ok(service)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.image.name
+    }
+
+    pub fn stream(&self) -> &StreamState {
+        &self.stream
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.rings.is_open()
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(*lock(&self.state), State { stay: None, is_dropped: true })
+    }
+
+    /// Tells the kernel to leave, if it is there.
+    pub fn dismiss(&self) {
+        let _state = lock(&self.state);
+        self.rings.close(true);
+    }
+
+    /// The same, but it finishes long requests too. Gives the end of its stay.
+    pub(super) fn drain(&self) -> Option<End> {
+        let state = lock(&self.state);
+        self.rings.close(false);
+        state.stay.as_ref().map(|stay| End::Mark(stay.end.clone()))
+    }
+
+    /// If a request has given it `allocation`, tells it to leave, and gives the end of its stay.
+    pub fn evict(&self, allocation: &Arc<Allocation>) -> Option<End> {
+        let state = lock(&self.state);
+        let stay =
+            state.stay.as_ref().filter(|stay| stay.held.iter().any(|held| Arc::ptr_eq(held, allocation)))?;
+        self.rings.close(true);
+        Some(End::Mark(stay.end.clone()))
+    }
+
+    pub(super) fn forget(&self) {
+        self.dismiss();
+        lock(&self.state).is_dropped = true;
+        self.keeper.notify_one();
+    }
+
+    /// Runs `send` while the rings are open, launching the kernel if it is away, and holds the request's memory.
+    /// Gives what to wait for before another try, if it is not sent.
+    pub(super) fn visit(
+        self: &Arc<Self>,
+        runtime: &Arc<Runtime>,
+        order: &mut Order,
+        accesses: &[Access],
+        send: impl Fn() -> bool,
+    ) -> Result<Option<End>> {
+        self.settle(runtime);
+        let allocations = runtime.heap.allocations();
+        if let Some(stay) = &mut lock(&self.state).stay {
+            if *SANITIZED && stay.allocations != allocations {
+                self.rings.close(true);
+            }
+            if !send() {
+                return Ok(Some(End::Mark(stay.end.clone())));
+            }
+            stay.hold(accesses);
+            return Ok(None);
+        }
+
+        let (blocks, aborts) = (self.rings.blocks(), runtime.control.aborts());
+        let work = Work {
+            accesses: &self.accesses,
+            processors: blocks,
+            image: Some(&self.image),
+            service: Some(self),
+        };
+        if let Some(blocker) = order.blocker(runtime, work)? {
+            return Ok(Some(blocker));
+        }
+        let (number, end) = (STAYS.fetch_add(1, Relaxed), self.stream.advance(order, &self.accesses));
+        let mut state = lock(&self.state);
+        let stay =
+            Stay { number, start: Instant::now(), end: end.clone(), aborts, allocations, held: Vec::new() };
+        state.stay.insert(stay).hold(accesses);
+        self.rings.open();
+        // Before anybody can dismiss it, so that every stay serves a request however short it is.
+        assert!(send(), "rings close only under the state's lock");
+        if self.is_shut.load(Relaxed) {
+            self.rings.close(false);
+        }
+        drop(state);
+        self.keeper.notify_one();
+
+        let launch = Command::Launch {
+            image: self.image,
+            shape: self.image.shape(blocks),
+            words: self.arguments.clone(),
+        };
+        // SAFETY: promised when the service was made.
+        if let Err(error) = order.enqueue(runtime, &end, work, unsafe { issue(launch) }) {
+            self.rings.abandon(&error);
+        }
+        self.launches.fetch_add(1, Relaxed);
+        // If that fails the device is lost, which the caller hears when it waits.
+        let _ = order.signal(runtime, &self.stream);
+        Ok(None)
+    }
+
+    /// Forgets a stay that has ended, and fails the calls that it left.
+    pub fn settle(&self, runtime: &Runtime) {
+        let mut state = lock(&self.state);
+        let Some(stay) = state.stay.take_if(|stay| stay.end.is_done()) else { return };
+        let aborted = runtime.control.aborts() != stay.aborts;
+        let unanswered = if aborted { Error::Aborted } else { Error::Unanswered(self.name()) };
+        self.rings.abandon(&runtime.healthy().err().unwrap_or(unanswered));
+        // It has let go when the lock is next had. A free calls the driver, so that comes after.
+        let unused: Vec<_> = stay.held.into_iter().filter_map(Arc::into_inner).collect();
+        drop((state, unused));
+    }
+
+    /// The reactor's work. Gives how soon there may be more.
+    pub fn tend(&self) -> Option<Duration> {
+        self.rings.collect_all();
+        self.line.advance(self.rings.room());
+        let state = lock(&self.state);
+        let kept = state.stay.iter().flat_map(|stay| &stay.held).filter(|held| Arc::strong_count(held) == 1);
+        if kept.map(|held| held.memory.bytes().max(4096)).sum::<usize>() > MOST_KEPT_BYTES {
+            self.rings.close(true);
+        }
+        match &state.stay {
+            _ if !self.line.is_empty() => Some(URGENT),
+            Some(_) if self.is_present() && self.rings.is_idle() => Some(DOZING),
+            stay => stay.as_ref().map(|_| RELAXED),
+        }
+    }
+
+    /// The keeper's thread.
+    fn keep(&self) {
+        let (mut state, mut seen) = (lock(&self.state), (0, Instant::now()));
+        while !state.is_dropped {
+            let pause = state.stay.as_ref().filter(|_| self.is_present()).and_then(|stay| {
+                let (counts, now) = (self.rings.counts(), Instant::now());
+                if counts.sent != seen.0 || counts.in_flight > 0 {
+                    seen = (counts.sent, now);
+                }
+                let Serving { idle, longest_stay, .. } = self.limits;
+                let left =
+                    longest_stay.saturating_sub(now - stay.start).min(idle.saturating_sub(now - seen.1));
+                if left.is_zero() {
+                    self.rings.close(true);
+                }
+                // A request tells it nothing, so it looks a few times for one.
+                (!left.is_zero()).then(|| left.min(idle / 4))
+            });
+            state = sleep(&self.keeper, state, pause);
+        }
+    }
+}
+
+impl Stay {
+    fn hold(&mut self, accesses: &[Access]) {
+        let new = accesses
+            .iter()
+            .filter(|access| access.allocation.held_by.swap(self.number, Relaxed) != self.number);
+        self.held.extend(new.map(|access| access.allocation.clone()));
+    }
+}

@@ -1,0 +1,81 @@
+//! A resident kernel's settings, and its counters.
+
+use std::time::Duration;
+
+/// How a resident kernel is run.
+///
+/// ```
+/// # use std::time::Duration;
+/// let serving = gpu_host::Serving::new().blocks(8).idle(Duration::from_secs(1));
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Serving {
+    blocks: Option<u32>,
+    pub(crate) idle: Duration,
+    pub(crate) longest_stay: Duration,
+    pub(crate) payload_bytes: usize,
+}
+
+impl Serving {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self {
+            blocks: None,
+            idle: Duration::from_millis(100),
+            longest_stay: Duration::from_secs(1),
+            payload_bytes: 4096,
+        }
+    }
+
+    /// Runs on this many blocks, which take a multiprocessor each. By default there is one on each.
+    ///
+    /// Other kernels run beside it on the rest. Where they do not fit, it leaves for them.
+    pub fn blocks(self, blocks: u32) -> Self {
+        Self { blocks: Some(blocks), ..self }
+    }
+
+    /// What [`blocks`](Self::blocks) was given, if it was called.
+    pub fn block_limit(self) -> Option<u32> {
+        self.blocks
+    }
+
+    /// Leaves after this long with no request. 100 ms by default.
+    pub fn idle(self, idle: Duration) -> Self {
+        Self { idle, ..self }
+    }
+
+    /// Leaves after this long even under load. 1 s by default.
+    ///
+    /// Other libraries' frees and first launches wait until it does, so with no limit they can wait for ever.
+    pub fn longest_stay(self, longest_stay: Duration) -> Self {
+        Self { longest_stay, ..self }
+    }
+
+    /// The room for the host slices of a request, and for a `Payload` answer. 4 KiB by default.
+    ///
+    /// Each block pins 16 times this much host memory for each of the two.
+    pub fn payload_bytes(self, payload_bytes: usize) -> Self {
+        Self { payload_bytes, ..self }
+    }
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// What a resident kernel has done, and has in hand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Requests sent to it. One that was paused counts each time.
+    pub requests: u64,
+    /// Those of them whose caller stopped waiting.
+    pub cancelled: u64,
+    /// Requests that it has not finished, and calls that wait to be sent.
+    pub queue_depth: u64,
+    /// How often it has come back after leaving.
+    pub relaunches: u64,
+}

@@ -1,0 +1,173 @@
+//! Giving work to streams: what it must come after, and which resident kernels make way for it.
+//!
+//! Each piece of work only ever waits for work that was given before it, so there is no cycle.
+//!
+//! Blocks that wait for each other must all run at once, so such kernels are **tenants** of a number of
+//! multiprocessors. A new tenant waits for enough earlier ones that it fits beside the rest. Of any tenants
+//! that can run together, the newest therefore fits beside all the others. A kernel whose blocks are independent
+//! can make do with one multiprocessor, and is a tenant of that.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use gpu_executor::abi::Image;
+
+use super::{Access, End, Mark, Runtime, StreamState};
+use crate::Result;
+use crate::driver::{Command, RawStream};
+use crate::resident::Service;
+use crate::sync::spawn;
+
+/// Its lock is held while work is given to a stream, which the driver may delay until every kernel has ended.
+/// So nothing that makes a resident kernel leave needs it.
+#[derive(Default)]
+pub struct Order {
+    /// The oldest first.
+    tenants: Vec<Tenant>,
+    /// The kernels that are loaded, and whether each has been launched.
+    loaded: HashMap<Name, bool>,
+    loading: Option<(Name, Arc<OnceLock<Result<()>>>)>,
+}
+
+type Name = (&'static str, usize);
+
+fn name(image: &Image) -> Name {
+    (image.name, image.ptx.map_or(0, |ptx| ptx.as_ptr().addr()))
+}
+
+struct Tenant {
+    processors: u32,
+    end: Mark,
+    service: Option<Arc<Service>>,
+}
+
+/// What a command needs.
+#[derive(Clone, Copy, Default)]
+pub struct Work<'a> {
+    pub accesses: &'a [Access],
+    /// The multiprocessors that it must have at once. None, for a copy.
+    pub processors: u32,
+    pub image: Option<&'a Image>,
+    pub service: Option<&'a Arc<Service>>,
+}
+
+/// How work gets into a stream.
+pub trait Issue: FnOnce(&dyn RawStream) -> Result<()> + Send {}
+
+impl<F: FnOnce(&dyn RawStream) -> Result<()> + Send> Issue for F {}
+
+/// # Safety
+///
+/// The command may name no memory but that of its work's accesses, and write only what they say it does. A
+/// launch's words must be the kernel's parameters.
+pub unsafe fn issue(command: Command) -> impl Issue {
+    // SAFETY: the caller's promise, and `Order::enqueue` holds that memory and orders its uses.
+    move |stream: &dyn RawStream| unsafe { stream.enqueue(command) }
+}
+
+impl Order {
+    /// What the host must wait for before it can give `work` to a stream.
+    pub fn blocker(&mut self, runtime: &Arc<Runtime>, work: Work) -> Result<Option<End>> {
+        runtime.healthy()?;
+        if work.processors > 0 {
+            if let Some(load) = self.load(runtime, work.image)? {
+                return Ok(Some(load));
+            }
+            let aborted = || self.tenants.iter().map(|tenant| &tenant.end).find(|end| !end.is_done());
+            if let Some(end) = runtime.control.end_abort_unless(aborted) {
+                return Ok(Some(End::Mark(end.clone())));
+            }
+        }
+        // A stream cannot wait for a request.
+        Ok(work.accesses.iter().flat_map(Access::conflicts).find(|end| matches!(end, End::Call(_))))
+    }
+
+    /// Gives `work`, which has no [`blocker`](Self::blocker), to a stream. `end` is its `advance`.
+    pub fn enqueue(
+        &mut self,
+        runtime: &Arc<Runtime>,
+        end: &Mark,
+        work: Work,
+        issue: impl Issue,
+    ) -> Result<()> {
+        let conflicts = work.accesses.iter().flat_map(Access::conflicts);
+        let mut earlier: Vec<_> =
+            conflicts.filter_map(|end| if let End::Mark(mark) = end { Some(mark) } else { None }).collect();
+        if work.processors > 0 {
+            earlier.extend(self.admit(runtime, end, work));
+        }
+        earlier.retain(|mark| !mark.is_on(&end.stream));
+        earlier.sort_by_key(|mark| Arc::as_ptr(&mark.stream));
+        earlier.dedup_by_key(|mark| Arc::as_ptr(&mark.stream));
+        work.accesses.iter().for_each(|access| access.record(End::Mark(end.clone())));
+
+        let stream = &*end.stream.raw;
+        let followed = earlier.iter().try_for_each(|mark| stream.follow(&*mark.stream.raw));
+        followed.and_then(|()| issue(stream)).map_err(|error| runtime.explain(error))
+    }
+
+    /// Tells every resident kernel to leave. None returns while this is locked.
+    pub fn dismiss_all(&mut self) {
+        self.tenants.iter().flat_map(|tenant| &tenant.service).for_each(|service| service.dismiss());
+    }
+
+    pub fn signal(&mut self, runtime: &Arc<Runtime>, stream: &StreamState) -> Result<()> {
+        let signalled = stream.signal(self).map_err(|error| runtime.explain(error));
+        runtime.poke(false);
+        signalled
+    }
+
+    pub(super) fn forget_ended(&mut self) {
+        self.tenants.retain(|tenant| !tenant.end.is_done());
+    }
+
+    /// Makes a tenant of `work`, and gives the ends of those that it must wait for.
+    fn admit(&mut self, runtime: &Runtime, end: &Mark, work: Work) -> Vec<Mark> {
+        let is_first = work.image.is_some_and(|image| self.loaded.insert(name(image), true) == Some(false));
+        if is_first {
+            self.dismiss_all();
+        }
+        // Those on its own stream end before it starts, and it stands for any of them that is no larger.
+        let (processors, is_beside) = (work.processors, |tenant: &Tenant| !tenant.end.is_on(&end.stream));
+        self.tenants
+            .retain(|tenant| !tenant.end.is_done() && (is_beside(tenant) || tenant.processors > processors));
+
+        let mut others: Vec<_> = self.tenants.iter().filter(|tenant| is_beside(tenant)).collect();
+        others.sort_by_key(|tenant| tenant.service.as_ref().is_some_and(|service| service.is_present()));
+        let mut wanted = processors + others.iter().map(|tenant| tenant.processors).sum::<u32>();
+        let mut earlier = Vec::new();
+        for tenant in others {
+            if wanted > runtime.heap.driver.processors() {
+                wanted -= tenant.processors;
+                tenant.service.iter().for_each(|service| service.dismiss());
+                earlier.push(tenant.end.clone());
+            }
+        }
+        self.tenants.push(Tenant { processors, end: end.clone(), service: work.service.cloned() });
+        earlier
+    }
+
+    /// Starts to load `image` if need be, and gives the load that is under way.
+    ///
+    /// A load waits for running kernels, so none starts meanwhile. It can take seconds, so it has a thread.
+    fn load(&mut self, runtime: &Arc<Runtime>, image: Option<&Image>) -> Result<Option<End>> {
+        if let Some((loading, outcome)) = &self.loading {
+            let Some(result) = outcome.get().cloned() else { return Ok(Some(End::Load(outcome.clone()))) };
+            let loading = *loading;
+            self.loading = None;
+            match result {
+                Ok(()) => _ = self.loaded.insert(loading, false),
+                Err(error) if image.map(name) == Some(loading) => return Err(runtime.explain(error)),
+                Err(_) => {}
+            }
+        }
+        let Some(&image) = image.filter(|image| !self.loaded.contains_key(&name(image))) else {
+            return Ok(None);
+        };
+        self.dismiss_all();
+        let (heap, outcome) = (runtime.heap.clone(), Arc::new(OnceLock::new()));
+        let loading = (name(&image), outcome.clone());
+        spawn("gpu-loader", move || _ = outcome.set(heap.driver.load(&image)))?;
+        Ok(Some(End::Load(self.loading.insert(loading).1.clone())))
+    }
+}
