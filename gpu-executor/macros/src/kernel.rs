@@ -66,6 +66,8 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
         #(#docs)*
         #[cfg(not(target_arch = "nvptx64"))]
         #[allow(clippy::type_complexity)]
+        // One copy, so that its PTX is embedded, and loaded, once.
+        #[inline(never)]
         #vis #unsafety fn #name() -> ::gpu_executor::Kernel<#arguments, #mode> {
             #common
 

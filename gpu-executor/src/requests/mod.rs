@@ -54,12 +54,12 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
     /// Gives `None` when the kernel is to leave: answer or pause what is in hand, and return. The host starts
     /// the kernel again, from the top, when it has another request.
     pub fn recv(&mut self) -> impl Task<Output = Option<Request<Q, A>>> {
-        wait::retry::<Warp, _, _, _>(move || self.try_recv())
+        let (rings, payload) = (self.rings, self.payload);
+        wait::retry::<Warp, _, _, _>(move || Self::try_recv(rings, Rings::of::<Q, A>(payload)))
     }
 
     #[expect(clippy::type_complexity)]
-    fn try_recv(&mut self) -> Result<Option<Request<Q, A>>, (AtLeast<true>, Never)> {
-        let (rings, layout) = (self.rings, Rings::of::<Q, A>(self.payload));
+    fn try_recv(rings: Words, layout: Rings) -> Result<Option<Request<Q, A>>, (AtLeast<true>, Never)> {
         let number = shared::load(header::request_cursor());
         let (entry, tag) = (layout.entry(number), number.wrapping_add(1));
         let pairs = arch::per_lane(|lane| rings.acquire_pair(entry + lane.index() % Rings::TAGGED * 2));

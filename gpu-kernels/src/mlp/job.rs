@@ -22,7 +22,12 @@ impl<T: Float> Layer<T> {
     where
         Columns<N>: Width,
     {
-        self.activation.apply(sums.zip(self.bias.tile::<1, N>(0, column), |x, bias| x + bias))
+        let bias = self.bias.tile::<1, N>(0, column);
+        self.activation.apply(if self.bias.columns() == 0 {
+            sums
+        } else {
+            sums.zip(bias, |x, bias| x + bias)
+        })
     }
 
     /// The next layer reads a tile's padding too, where an infinite input would have left NaN.
@@ -31,7 +36,7 @@ impl<T: Float> Layer<T> {
         Columns<N>: Width,
     {
         let width = self.weights.rows() - column * N;
-        values.map_indexed(|_, at, x| if at < width { x } else { 0.0 })
+        if width >= N { values } else { values.map_indexed(|_, at, x| if at < width { x } else { 0.0 }) }
     }
 }
 

@@ -101,10 +101,6 @@ impl<M: Mapped> Rings<M> {
         self.open.load(Relaxed)
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.loads.iter().all(|load| load.load(Relaxed) == 0)
-    }
-
     /// How many more calls to one block there is room for.
     pub fn room(&self) -> u32 {
         self.loads

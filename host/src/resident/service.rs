@@ -20,7 +20,7 @@ use crate::runtime::{
 use crate::sync::{lock, sleep, spawn};
 use crate::{Error, Result, Serving};
 
-/// How often the reactor looks at a kernel that has no request.
+/// How often the reactor looks at a kernel for which nobody depends on it.
 const DOZING: Duration = Duration::from_millis(100);
 /// A kernel leaves early once it alone keeps this much memory of dropped buffers, counting a page for each.
 const MOST_KEPT_BYTES: usize = 64 << 20;
@@ -235,7 +235,7 @@ impl Service {
         }
         match &state.stay {
             _ if !self.line.is_empty() => Some(URGENT),
-            Some(_) if self.is_present() && self.rings.is_idle() => Some(DOZING),
+            Some(_) if self.is_present() => Some(DOZING),
             stay => stay.as_ref().map(|_| RELAXED),
         }
     }

@@ -15,6 +15,40 @@ fn refuses(source: &str, good: &str, bad: &[(&str, &str)]) {
 }
 
 #[test]
+fn a_borrowed_input_in_a_spawned_task() {
+    refuses(
+        "#[kernel]
+        pub fn example(_: &[f32], _: DisjointSlice<f32>) {}
+
+        #[cfg(not(target_arch = \"nvptx64\"))]
+        async fn launch(device: gpu_host::Device, [x, mut y]: [gpu_host::Buffer<f32>; 2]) {
+            let grid = gpu_host::LaunchConfig::for_num_elems(1);
+            HERE;
+        }",
+        "device.launch(example(), grid, (&x, &mut y)).await;
+        tokio::spawn(device.launch(example(), grid, (gpu_host::value(x).arc(), y)).into_future())",
+        &[
+            (
+                "tokio::spawn(device.launch(example(), grid, (&x, y)).into_future())",
+                "`x` does not live long enough",
+            ),
+            (
+                "tokio::spawn(device.launch(example(), grid, (x, &mut y)).into_future())",
+                "`y` does not live long enough",
+            ),
+            (
+                "device.launch(example(), grid, (&x, gpu_host::value(y).arc()))",
+                "cannot be passed where a kernel takes",
+            ),
+            (
+                "let write = device.launch(example(), grid, (&x, &mut y)); gpu_host::zip!(y.to_host_vec(), write)",
+                "also borrowed as mutable",
+            ),
+        ],
+    );
+}
+
+#[test]
 fn a_launch_that_does_not_match() {
     refuses(
         "#[kernel]

@@ -51,6 +51,7 @@ impl Scratch {
             helper.path = 'helper'
             [target.'cfg(not(target_arch = \"nvptx64\"))'.dependencies]
             gpu-host.path = '{root}/host'
+            tokio = {{ version = '1', features = ['rt'] }}
             [build-dependencies]
             gpu-executor-build.path = '{root}/gpu-executor/build'
             [profile.dev]
