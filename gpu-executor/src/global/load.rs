@@ -1,7 +1,7 @@
 //! Copies from global memory into a stage.
 
 use super::{GlobalTile, Matrix};
-use crate::arch::{self, BOX_BYTES, BOX_ROWS, copy, shared, swizzle};
+use crate::arch::{self, BOX_BYTES, BOX_ROWS, BOX_WIDTH, copy, shared, swizzle};
 use crate::pipe::{Fill, Filling};
 use crate::{Element, Order, Tile, Warp};
 
@@ -32,16 +32,23 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Fill<Tile<T, ROW
 
 /// Starts to load a box of an aligned matrix that has no tensor map, such as a request's payload.
 fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, to: u32, top: u32, left: u32) {
-    for first in (0..arch::opaque(BOX_ROWS)).step_by(4) {
-        arch::per_lane(|lane| {
-            let (row, byte) = (first + lane.index() / 8, lane.index() % 8 * 16);
-            let column = left + byte / T::BYTES;
-            let (inside, address) = matrix.locate(top + row, column);
-            let bytes = if inside { (matrix.raw.columns - column).min(16 / T::BYTES) * T::BYTES } else { 0 };
-            // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
-            unsafe { copy::load_unit(to + swizzle(row, byte), address, bytes) };
-        });
-    }
+    // The swizzle repeats every 8 rows, so two loads for each lane can be moved down by additions alone.
+    let (rows, stride) =
+        (matrix.raw.rows.saturating_sub(top), u64::from(matrix.raw.stride) * u64::from(T::BYTES));
+    arch::per_lane(|lane| {
+        let (row, byte) = (lane.index() / 8, lane.index() % 8 * 16);
+        let column = left + byte / T::BYTES;
+        let bytes = matrix.raw.columns.saturating_sub(column).min(16 / T::BYTES) * T::BYTES;
+        let mut address = matrix.locate(top + row, column).1;
+        for first in (0..arch::opaque(BOX_ROWS) / 16).map(|turn| turn * 16) {
+            for down in (0..4).map(|unit| unit * 4) {
+                let to = to + swizzle(row + down % 8, byte) + (first + down / 8 * 8) * BOX_WIDTH;
+                // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
+                unsafe { copy::load_unit(to, address, if first + row + down < rows { bytes } else { 0 }) };
+                address = address.wrapping_add(4 * stride);
+            }
+        }
+    });
 }
 
 /// Loads a box of a matrix that the copy engine cannot address. Each lane moves one word of each row.

@@ -3,22 +3,23 @@
 use core::marker::PhantomData;
 
 use super::register::RegistersOf;
-use super::{Columns, Order, Pair, RegisterTile, View, Width};
-use crate::arch::wgmma::{self, Registers, Sums};
-use crate::arch::{self, Format, Multiply, float};
+use super::{Columns, Order, RegisterTile, View, Width, exact};
+use crate::arch::wgmma::{self, Sums};
+use crate::arch::{Format, Multiply};
 use crate::{Float, Task, Warpgroup, task};
 
-/// A 64 x `N` sum of products, kept in `f32`.
+/// A 64 x `N` sum of products of `T`, kept in `f32`.
 ///
 /// The tensor cores work in the background, so the accumulator keeps the stages `H` that they are
 /// reading, and lets them go when it can. Dropping it waits for them.
-pub struct Accumulator<const N: u32, H>
+pub struct Accumulator<T, const N: u32, H>
 where
     Columns<N>: Width,
 {
     // Dropped first.
     reading: Reading<H>,
     sums: Sums<RegistersOf<N>>,
+    kind: PhantomData<T>,
 }
 
 /// What a multiply in flight reads.
@@ -30,13 +31,13 @@ impl<H> Drop for Reading<H> {
     }
 }
 
-impl<const N: u32, H> Accumulator<N, H>
+impl<T: Float, const N: u32, H> Accumulator<T, N, H>
 where
     Columns<N>: Width,
 {
     /// A sum of nothing.
     pub fn new(group: Warpgroup) -> Self {
-        Self { reading: Reading(None), sums: Sums::new(RegisterTile::<N>::zeros(group).0) }
+        Self { reading: Reading(None), sums: Sums::new(RegisterTile::<N>::zeros(group).0), kind: PhantomData }
     }
 
     /// Adds `a` times the transpose of `b`, where `operands` picks both out of `stages`.
@@ -46,7 +47,7 @@ where
     ///
     /// The call starts the multiply, and the await never suspends. In place it does nothing. In a state
     /// machine it waits, since registers must not move to memory while they are being written.
-    pub fn mma<T: Float, const K: u32, A: Order, B: Order>(
+    pub fn mma<const K: u32, A: Order, B: Order>(
         &mut self,
         stages: H,
         operands: impl for<'a> FnOnce(&'a H) -> (View<'a, T, 64, K, A>, View<'a, T, N, K, B>),
@@ -57,7 +58,7 @@ where
             if self.reading.0.is_some() {
                 self.reading = Reading(None);
             }
-            self.sums.with(|sums| multiply_by_lanes(sums, a, b));
+            self.sums.with(|sums| exact::multiply(sums, a, b));
         } else {
             let (a, b) = (a.descriptors(), b.descriptors());
             wgmma::fence();
@@ -78,7 +79,11 @@ where
     /// Waits for the last multiply, and gives the sums.
     pub fn finish(mut self) -> RegisterTile<N> {
         drop(self.reading);
-        RegisterTile(self.sums.with(|sums| *sums))
+        let mut sums = self.sums.with(|sums| *sums);
+        if const { matches!(T::FORMAT, Format::F32) } {
+            exact::gather(&mut sums);
+        }
+        RegisterTile(sums)
     }
 }
 
@@ -88,28 +93,4 @@ impl<T: Float, A: Order, B: Order> Multiply for Operands<T, A, B> {
     const FORMAT: Format = T::FORMAT;
     const A_TRANSPOSED: bool = A::COLUMN_MAJOR;
     const B_TRANSPOSED: bool = B::COLUMN_MAJOR;
-}
-
-/// Each lane adds to the sums that it holds, four steps of `k` at a time.
-#[inline]
-fn multiply_by_lanes<R: Registers, T: Float, const N: u32, const K: u32>(
-    sums: &mut R,
-    a: View<T, 64, K, impl Order>,
-    b: View<T, N, K, impl Order>,
-) {
-    let dot = |sum, a: [f32; 4], b: [f32; 4]| (0..4).fold(sum, |sum, k| float::mul_add(a[k], b[k], sum));
-    let first = arch::per_lane(Pair::first);
-    for step in 0..K / 4 {
-        arch::per_lane(|lane| {
-            let [upper_a, lower_a] = first.at(lane).in_block(0).map(|at| a.four(at.row, step * 4));
-            R::each_block(|block| {
-                let [upper, lower] = first.at(lane).in_block(block);
-                let (left, right) = (b.four(upper.column, step * 4), b.four(upper.column + 1, step * 4));
-                let [first, second] = upper.get(sums);
-                upper.set(sums, [dot(first, upper_a, left), dot(second, upper_a, right)]);
-                let [first, second] = lower.get(sums);
-                lower.set(sums, [dot(first, lower_a, left), dot(second, lower_a, right)]);
-            });
-        });
-    }
 }

@@ -1,6 +1,7 @@
 //! Tiles: small matrices in shared memory or in registers, and the multiply between them.
 
 mod accumulator;
+mod exact;
 mod order;
 mod register;
 mod shared;

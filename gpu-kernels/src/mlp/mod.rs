@@ -1,10 +1,10 @@
-//! A multi-layer perceptron as one resident kernel.
+//! A multi-layer perceptron as one resident kernel. One with no wide layer has a faster one, in [`narrow`].
 //!
 //! A request is a batch of rows, served by a team of blocks: one for a small batch, all for a wide one.
 //! The team deals out each layer's tiles, and passes activations on through global memory.
 //!
-//! In each block, `intake`, `load::activations` and `reply` share one warp's queue. `load::weights` has
-//! a warp to itself, and two warpgroups multiply.
+//! In each block, `load::activations` and `reply` share one warp's queue. `intake` and `load::weights` have
+//! a warp each, and two warpgroups multiply.
 //!
 //! ```text
 //! intake --jobs--> load::weights ------weights------> compute --published tiles--> reply
@@ -40,7 +40,7 @@ type Weights<T, const N: u32> = Tile<T, N, DEPTH>;
 const AHEAD: u32 = 3;
 
 type Memory<T, const N: u32, const STAGES: u32> = (
-    Pipe<Value<Job<T>>, AHEAD, Warp, Warp, 2>,
+    Pipe<Value<Job<T>>, AHEAD, Warp, Warp, 3>,
     Pipe<Value<Job<T>>, AHEAD, Warp, Warpgroup, 2>,
     Pipe<serve::Answer, AHEAD, Warp, Warp>,
     Pipe<Activations<T>, STAGES, Warp, Warpgroup, 2>,
@@ -56,21 +56,23 @@ fn roles<T: Float, const N: u32, const STAGES: u32>(
 where
     Columns<N>: Width,
 {
-    let ([for_weights, for_activations], [for_reply]) = (to_load.receivers, to_answer.receivers);
+    let ([for_weights, for_activations, for_reply], [replies]) = (to_load.receivers, to_answer.receivers);
     (
         Warp::role(move |warp| {
+            serve::intake(
+                warp.take(requests),
+                warp.take((to_load.sender, to_compute.sender, to_answer.sender)),
+            )
+        }),
+        Warp::role(move |warp| {
             (
-                serve::intake(
-                    warp.take(requests),
-                    warp.take((to_load.sender, to_compute.sender, to_answer.sender)),
-                ),
                 load::activations::<T, N>(
                     warp,
                     layers,
                     warp.take(for_activations),
                     warp.take(activations.sender),
                 ),
-                serve::reply(warp, warp.take(for_reply)),
+                serve::reply(warp, warp.take((for_reply, replies))),
             )
         }),
         Warp::role(move |warp| {

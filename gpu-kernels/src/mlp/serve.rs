@@ -1,12 +1,11 @@
 //! The tasks that talk to the host.
 
-use gpu_executor::{Exchange, Float, Receiver, Reply, Request, Requests, Sender, Value, Warp, task};
+use gpu_executor::{Float, Receiver, Reply, Request, Requests, Sender, Value, Warp, task};
 
 use super::{Batch, Job, TILE_ROWS};
 
 type Jobs<T> = Sender<Value<Job<T>>, Warp>;
-/// A request's output, its rows, and the way to answer it.
-pub type Answer = Value<(Exchange<f32>, u32, Reply<()>)>;
+pub type Answer = Value<Reply<()>>;
 
 /// Hands each request to the other tasks. When the kernel is to leave, they see their pipes close.
 #[task]
@@ -19,17 +18,22 @@ pub async fn intake<T: Float>(
         let Request { body: batch, team, reply } = requests.recv().await?;
         slots.0.fill(Job { batch, team });
         slots.1.fill(Job { batch, team });
-        slots.2.fill((batch.output, batch.rows, reply));
+        slots.2.fill(reply);
     }
 }
 
 /// Answers each request once its whole output has been published.
 #[task]
-pub async fn reply(warp: Warp, mut jobs: Receiver<Answer, Warp>) -> Option<()> {
+pub async fn reply<T: Float>(
+    warp: Warp,
+    (mut jobs, mut replies): (Receiver<Value<Job<T>>, Warp>, Receiver<Answer, Warp>),
+) -> Option<()> {
     loop {
-        let (output, rows, reply) = jobs.recv_value().await?;
+        let job = jobs.recv().await?;
+        let Batch { output, rows, .. } = job.get().batch;
         // Whole tiles, so that no block is still writing when the host uses the matrices again.
-        output.published(warp, 0..rows.next_multiple_of(TILE_ROWS), 0..output.columns()).await;
-        reply.send(warp, ());
+        let published = output.published(warp, 0..rows.next_multiple_of(TILE_ROWS), 0..output.columns());
+        published.await;
+        replies.recv_value().await?.send(warp, ());
     }
 }

@@ -7,7 +7,7 @@
 //! that can run together, the newest therefore fits beside all the others. A kernel whose blocks are independent
 //! can make do with one multiprocessor, and is a tenant of that.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use gpu_executor::abi::Image;
@@ -25,14 +25,15 @@ pub struct Order {
     /// The oldest first.
     tenants: Vec<Tenant>,
     /// The kernels that are loaded, and whether each has been launched.
-    loaded: HashMap<Name, bool>,
+    loaded: BTreeMap<Name, bool>,
     loading: Option<(Name, Arc<OnceLock<Result<()>>>)>,
 }
 
-type Name = (&'static str, usize);
+/// The addresses of a kernel's PTX, if it has any, and of its name.
+type Name = (usize, usize);
 
 fn name(image: &Image) -> Name {
-    (image.name, image.ptx.map_or(0, |ptx| ptx.as_ptr().addr()))
+    (image.ptx.map_or(0, |ptx| ptx.as_ptr().addr()), image.name.as_ptr().addr())
 }
 
 struct Tenant {

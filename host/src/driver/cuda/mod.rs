@@ -1,6 +1,6 @@
 //! The CUDA driver, loaded when it is first needed.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
@@ -95,7 +95,7 @@ fn unavailable(error: Error) -> Error {
 struct Context {
     raw: Handle<sys::CUctx_st>,
     /// By the address of their PTX.
-    functions: Mutex<HashMap<usize, Handle<sys::CUfunc_st>>>,
+    functions: Mutex<BTreeMap<usize, Handle<sys::CUfunc_st>>>,
 }
 
 impl Context {

@@ -1,0 +1,79 @@
+//! Multiplying `f32` tiles exactly, by the lanes.
+//!
+//! Shared memory is the limit, so the sums do not lie as in a register tile until the end. In each block of 8
+//! columns a lane has one column of four rows, which takes two thirds of the loads. And a lane reads the same
+//! rows as its neighbour, and the same columns as the lane two on, which the hardware serves at twice the rate.
+
+use super::{Order, View};
+use crate::Float;
+use crate::arch::wgmma::Registers;
+use crate::arch::{self, Lane, float};
+
+/// A lane's pair of rows among the first 8 of its warp, and its column in each block.
+#[inline]
+fn place(lane: u32) -> (u32, u32) {
+    (lane >> 1 & 1 | lane >> 3 & 2, lane >> 2 & 1 | lane << 1 & 2 | lane >> 1 & 4)
+}
+
+/// The lane that has this [`place`].
+#[inline]
+fn lane_at(pair: u32, column: u32) -> u32 {
+    column >> 1 & 1 | pair << 1 & 2 | column << 2 & 4 | column << 1 & 8 | pair << 3 & 16
+}
+
+/// The rows of a lane's four sums in a block. An odd column has each pair the other way round.
+#[inline]
+fn rows(lane: Lane) -> [u32; 4] {
+    let (pair, column) = place(lane.index());
+    let first = lane.in_warpgroup() / 32 * 16 + pair * 2 + column % 2;
+    [first, first ^ 1, first + 8, (first ^ 1) + 8]
+}
+
+/// Adds `a` times the transpose of `b` to `sums`, in the order of `k`.
+#[inline]
+pub fn multiply<R: Registers, T: Float, const N: u32, const K: u32>(
+    sums: &mut R,
+    a: View<T, 64, K, impl Order>,
+    b: View<T, N, K, impl Order>,
+) {
+    let mut four_steps = |k: u32| {
+        arch::per_lane(|lane| {
+            let a = rows(lane).map(|row| a.four(row, k));
+            R::each_block(|block| {
+                let b = b.four(block as u32 * 8 + place(lane.index()).1, k);
+                for (row, a) in a.iter().enumerate() {
+                    let sum = sums.as_mut()[block * 4 + row].at_mut(lane);
+                    *sum = (0..4).fold(*sum, |sum, step| float::mul_add(a[step], b[step], sum));
+                }
+            });
+        });
+    };
+    // A scheduler may have only this warp, so the loads of later steps must be under way during earlier ones.
+    for k in (0..K / 16).map(|turn| turn * 16) {
+        seq_macro::seq!(STEP in 0..4 { four_steps(k + STEP * 4); });
+    }
+}
+
+/// Moves the sums to where a register tile has them.
+#[inline]
+pub fn gather<R: Registers>(sums: &mut R) {
+    let source = |flip: u32| {
+        arch::per_lane(|lane| {
+            let (row, column) = (lane.index() / 4, lane.index() % 4 * 2);
+            lane_at(row / 2, column + ((row % 2) ^ flip))
+        })
+    };
+    let (same, other) = (source(0), source(1));
+    R::each_block(|block| {
+        for index in (0..2).map(|half| block * 4 + half * 2) {
+            let sums = sums.as_mut();
+            let found = [arch::shuffle(sums[index], same), arch::shuffle(sums[index + 1], other)];
+            arch::per_lane(|lane| {
+                let [first, second] = found.each_ref().map(|values| *values.at(lane));
+                let is_odd_row = lane.index() & 4 != 0;
+                *sums[index].at_mut(lane) = if is_odd_row { second } else { first };
+                *sums[index + 1].at_mut(lane) = if is_odd_row { first } else { second };
+            });
+        }
+    });
+}
