@@ -49,8 +49,8 @@ pub fn multiply<R: Registers, T: Float, const N: u32, const K: u32>(
         });
     };
     // A scheduler may have only this warp, so the loads of later steps must be under way during earlier ones.
-    for k in (0..K / 16).map(|turn| turn * 16) {
-        seq_macro::seq!(STEP in 0..4 { four_steps(k + STEP * 4); });
+    for k in (0..K / 8).map(|turn| turn * 8) {
+        seq_macro::seq!(STEP in 0..2 { four_steps(k + STEP * 4); });
     }
 }
 

@@ -1,6 +1,6 @@
 //! The MLP for layers that fit one tile. A request never leaves its block, so it takes microseconds.
 //!
-//! Its rows and its answer are payloads of the ring, and its activations stay in shared memory.
+//! Its rows and its answer are payloads of the ring, and its activations stay on the multiprocessor.
 //!
 //! ```text
 //! intake --inputs--> compute --answer--> host
@@ -10,11 +10,10 @@
 
 use gpu_executor::{
     Accumulator, Float, Group, List, Matrix, Payload, Pipe, Receiver, RegisterTile, Reply, Request, Requests,
-    Roles, Sender, Share, Stage, Tile, Value, Warp, Warpgroup, bf16, f16, kernel, task,
+    Roles, Sender, Share, Tile, Value, Warp, Warpgroup, bf16, f16, kernel, task,
 };
 
 use super::Layer;
-use crate::matvec::Dots;
 
 /// The most inputs, and the most outputs, of a layer.
 pub const WIDTH: u32 = 64;
@@ -60,35 +59,31 @@ async fn compute<T: Float>(
 ) -> Option<()> {
     loop {
         let (rows, reply) = jobs.recv_value().await?;
-        let mut x = inputs.recv().await?;
+        // The outputs of the layer before, unless this is the first.
+        let (mut values, mut is_first) = (RegisterTile::zeros(group), true);
         loop {
             let step = steps.recv().await?;
-            let (layer, last) = step.1.get();
-            let values = layer.activate(multiply(group, layer.weights.rows(), x, step).await, 0);
-            if last {
+            let (layer, is_last) = step.1.get();
+            values = if layer.weights.rows() == 1 {
+                let x =
+                    if is_first { RegisterTile::load(group, inputs.recv().await?.view()) } else { values };
+                let dots = x.zip(step.0.rows::<1>(0), |x, weight| x * weight).row_sums();
+                layer.activate(RegisterTile::load(group, dots), 0)
+            } else {
+                if !is_first {
+                    keep.reserve().await?.fill(values);
+                }
+                let x = if is_first { inputs.recv().await? } else { kept.recv().await? };
+                let mut sum = Accumulator::new(group);
+                sum.mma((x, step), |(x, step)| (x.view(), step.0.view())).await;
+                layer.activate(sum.finish(), 0)
+            };
+            if is_last {
                 break reply.send_tile(group, values, rows, layer.weights.rows());
             }
-            keep.reserve().await?.fill(layer.clear_padding(values, 0));
-            x = kept.recv().await?;
+            (values, is_first) = (layer.clear_padding(values, 0), false);
         }
     }
-}
-
-#[task]
-async fn multiply<T: Float>(
-    group: Warpgroup,
-    outputs: u32,
-    x: Stage<Rows<T>>,
-    step: Stage<Step<T>>,
-) -> RegisterTile<WIDTH> {
-    if outputs == 1 {
-        let mut dots = Dots::new(group);
-        dots.add(group, x.view(), step.0.rows(0));
-        return RegisterTile::load(group, dots.finish());
-    }
-    let mut sum = Accumulator::new(group);
-    sum.mma((x, step), |(x, step)| (x.view(), step.0.view())).await;
-    sum.finish()
 }
 
 macro_rules! kernels {
