@@ -18,7 +18,7 @@ use gpu_executor::abi::{Header, Rings as Layout, slot};
 use gpu_host::Error;
 use loom::thread;
 use reactor::Reactor;
-use rings::{Mapped, Rings, Seats};
+use rings::{Mapped, Message, Rings, Seats};
 use sync::{Arc, AtomicBool, AtomicU32, AtomicU64};
 
 mod sync {
@@ -105,8 +105,14 @@ fn kernel(rings: &Shared, block: u32, items: u32) -> Vec<u32> {
             word(start + LAYOUT.item(item)).store(value + item, Relaxed);
             word(start + slot::PUSHED).store(item + 1, Release);
         }
-        word(start + slot::BODY).store(value, Relaxed);
-        word(start + slot::OUTCOME).store(slot::ANSWERED, Release);
+        if items > 0 {
+            word(start + slot::BODY).store(value, Relaxed);
+            word(start + slot::OUTCOME).store(slot::ANSWERED, Release);
+        } else {
+            // With no fence, the answer may well come second.
+            word(start + slot::OUTCOME).store(slot::QUICK + 1, Relaxed);
+            pair(start + LAYOUT.quick(0)).store(1 << 32 | u64::from(value), Relaxed);
+        }
         served.push(value);
         number = tag;
     }
@@ -119,7 +125,7 @@ fn spawn<T: 'static>(rings: &Shared, run: impl FnOnce(&Shared) -> T + 'static) -
 
 fn send(rings: &Shared, size: u32, value: u32) -> Option<(Seats, Arc<Call>)> {
     let (seats, call) = (rings.reserve(size, 0).unwrap(), Arc::new(Call::new(size, true)));
-    if rings.send(&seats, &call, &[value; WORDS], 0) {
+    if rings.send(&seats, &call, Message { body: &[value; WORDS], progress: 0, writes: false }) {
         return Some((seats, call));
     }
     rings.release(&seats);
@@ -189,6 +195,19 @@ fn items_and_answer_arrive_once_whoever_collects_them() {
         stay.join().unwrap();
         reactor.join().unwrap();
         assert!(rings.room() == 15 && rings.counts().in_flight == 0);
+    });
+}
+
+#[test]
+fn an_answer_with_no_fence_is_never_the_one_before() {
+    check(2, || {
+        let rings = open_rings(1);
+        let stay = spawn(&rings, |rings| kernel(rings, 0, 0));
+        for value in [1, 2] {
+            assert_eq!(receive(&rings, &send(&rings, 1, value).unwrap()), [value]);
+        }
+        rings.close(false);
+        assert_eq!(stay.join().unwrap(), [1, 2]);
     });
 }
 

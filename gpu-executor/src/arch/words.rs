@@ -86,6 +86,20 @@ impl Words {
         unsafe { global::store_if(condition & (index < self.len), self.offset(index), value) }
     }
 
+    /// Writes a word that the host is watching. It orders nothing. Called by a lane.
+    pub(crate) fn post_if(self, condition: bool, index: u32, value: u32) {
+        // SAFETY: the store happens only within bounds.
+        unsafe { global::store_relaxed_if(condition & (index < self.len), self.offset(index), value) }
+    }
+
+    /// The same for the two words from an even `index` on, which arrive together.
+    pub(crate) fn post_pair_if(self, condition: bool, index: u32, value: u64) {
+        // SAFETY: the store happens only within bounds, and rings are aligned.
+        unsafe {
+            global::store_pair_relaxed_if(condition & (index | 1 < self.len), self.offset(index & !1), value)
+        }
+    }
+
     /// Writes a word after all that this lane has written or seen, for other blocks or the host to acquire.
     pub(crate) fn release_if(self, condition: bool, index: u32, value: u32) {
         // SAFETY: the store happens only within bounds.

@@ -18,8 +18,14 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Fill<Tile<T, ROW
                 true => load_by_units(self.matrix, to, top + row, left + column),
                 false => load_by_lanes(self.matrix, to, top + row, left + column),
             });
-            copy::wait_units();
-            copy::fence_shared();
+            if T::BYTES == 4 && aligned {
+                copy::hold_for_units(filling.barrier);
+                arch::sync_warp();
+            } else {
+                // The tensor cores may read it, for which a fence must follow the copies.
+                copy::wait_units();
+                copy::fence_shared();
+            }
             return;
         }
         tile.view().each_box(|to, row, column| {

@@ -64,8 +64,13 @@ impl Rings {
         self.items() + number % slot::ITEMS * self.answer_len
     }
 
+    /// Where a word of a `QUICK` answer lies.
+    pub const fn quick(self, index: u32) -> u32 {
+        (self.items() + slot::ITEMS * self.answer_len).next_multiple_of(BURST) + index * 2
+    }
+
     pub const fn answer_payload(self) -> u32 {
-        (self.items() + slot::ITEMS * self.answer_len).next_multiple_of(BURST)
+        self.quick(slot::QUICK_LEN)
     }
 
     pub const fn request_payload(self) -> u32 {
@@ -87,15 +92,22 @@ pub struct Header {
     pub slot: u32,
     pub rank: u32,
     pub size: u32,
+    /// Whether the kernel has been given memory that it can write, besides the slot.
+    pub writes: bool,
 }
 
 impl Header {
     pub const fn pack(self) -> u32 {
-        self.slot | self.rank << 5 | self.size << 16
+        self.slot | (self.writes as u32) << 4 | self.rank << 5 | self.size << 16
     }
 
     pub const fn unpack(word: u32) -> Self {
-        Self { slot: word % 32, rank: (word & 0xffff) >> 5, size: word >> 16 }
+        Self {
+            slot: word % Rings::SLOTS,
+            writes: word & 1 << 4 != 0,
+            rank: (word & 0xffff) >> 5,
+            size: word >> 16,
+        }
     }
 }
 
@@ -115,6 +127,7 @@ pub mod slot {
 
     pub const ITEMS: u32 = 8;
     pub const REASON_LEN: u32 = 33;
+    pub const QUICK_LEN: u32 = 128;
 
     pub const LEAVING: u32 = 1;
     pub const CANCELLED: u32 = 2;
@@ -127,4 +140,7 @@ pub mod slot {
     /// The body is the progress.
     pub const PAUSED: u32 = 4;
     pub const DROPPED: u32 = 5;
+    /// Plus a number of words: an answer and its payload, which are sent with no fence, since one takes a
+    /// microsecond. So they may come later than this. Each shares 64 bits with a 1, which the host clears.
+    pub const QUICK: u32 = 6;
 }

@@ -77,7 +77,7 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
             }
             arch::broadcast(words, later % LANES)
         };
-        let Header { slot, rank, size } = Header::unpack(read(0));
+        let Header { slot, rank, size, writes } = Header::unpack(read(0));
         if size == 0 {
             // The cursor stays, so every later call finds this entry again.
             return Ok(None);
@@ -86,7 +86,7 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
         // SAFETY: the host wrote a `Q` here, and keeps its memory until the kernel has left.
         let body: Q = unsafe { message::read(|word| read(1 + word)) };
         body.arrive();
-        let reply = Reply::new(rings.slice(layout.slot(slot), layout.request_payload()));
+        let reply = Reply::new(rings.slice(layout.slot(slot), layout.request_payload()), writes);
         Ok(Some(Request { body, team: Team { rank, size }, reply }))
     }
 }

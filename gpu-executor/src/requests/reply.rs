@@ -22,14 +22,16 @@ use crate::{
 pub struct Reply<A: Answer> {
     slot: Words,
     pushed: u32,
+    /// Whether the host must see earlier writes before the answer.
+    has_written: bool,
     kind: PhantomData<A>,
 }
 
 impl<A: Answer> Reply<A> {
     const RINGS: Rings = Rings::of::<(), A>(0);
 
-    pub(super) fn new(slot: Words) -> Self {
-        Self { slot, pushed: 0, kind: PhantomData }
+    pub(super) fn new(slot: Words, has_written: bool) -> Self {
+        Self { slot, pushed: 0, has_written, kind: PhantomData }
     }
 
     /// Fails this request alone. The host gets `Error::Failed` with the first 128 bytes of `reason`.
@@ -78,6 +80,21 @@ impl<A: Answer> Reply<A> {
         ManuallyDrop::new(self).give_up_slot(G::WARPS, outcome);
     }
 
+    /// Whether an answer of this many words can go with no fence.
+    fn is_quick(&self, words: u32) -> bool {
+        !self.has_written && words <= slot::QUICK_LEN
+    }
+
+    /// Called by a lane, once for each word of such an answer.
+    fn put_quick(&self, condition: bool, index: u32, word: u32) {
+        self.slot.post_pair_if(condition, Self::RINGS.quick(index), 1 << 32 | u64::from(word));
+    }
+
+    fn finish_quick<G: Group>(self, words: u32) {
+        let is_first = group::leads(G::WARPS) & arch::first_lane();
+        ManuallyDrop::new(self).slot.post_if(is_first, slot::OUTCOME, slot::QUICK + words);
+    }
+
     fn give_up_slot(&self, warps: u32, outcome: u32) {
         if warps > 1 {
             arch::sync_warpgroup();
@@ -91,6 +108,11 @@ impl<A: Answer> Reply<A> {
 impl<A: Plain> Reply<A> {
     /// Answers. After items that were [`push`](Self::push)ed, this is the last.
     pub fn send<G: Group>(self, _: G, answer: A) {
+        if self.is_quick(<A as Message>::WORDS) {
+            let is_first = group::leads(G::WARPS) & arch::first_lane();
+            message::write(answer, |index, word| self.put_quick(is_first, index, word));
+            return self.finish_quick::<G>(<A as Message>::WORDS);
+        }
         message::write(answer, |index, word| self.slot.store(slot::BODY + index, word));
         self.finish::<G>(slot::ANSWERED);
     }
@@ -108,7 +130,7 @@ impl<A: Plain> Reply<A> {
                 message::write(item, |index, word| {
                     self.slot.store(Self::RINGS.item(self.pushed) + index, word)
                 });
-                self.pushed = self.pushed.wrapping_add(1);
+                (self.pushed, self.has_written) = (self.pushed.wrapping_add(1), true);
                 self.slot.release(slot::PUSHED, self.pushed);
             })
         })
@@ -129,6 +151,7 @@ impl<T: Scalar> Reply<Payload<T>> {
     /// Writes each lane's value, if it has one, at its index in the answer.
     pub fn scatter(&mut self, items: Lanes<Option<(u32, T)>>) {
         let payload = self.payload();
+        self.has_written = true;
         arch::per_lane(|lane| {
             let (index, value) = items.at(lane).unwrap_or((u32::MAX, T::zeroed()));
             payload.store_scalar_if(true, index, value);
@@ -158,6 +181,20 @@ impl Reply<Payload<f32>> {
         Columns<N>: Width,
     {
         let (payload, rows, columns) = (self.payload(), rows.min(64), columns.min(N));
+        let len = rows * columns;
+        if self.is_quick(1 + len) && len <= self.capacity() {
+            tile.each_block(|block| {
+                if block.column() < columns {
+                    block.each_pair(|row, column, [a, b]| {
+                        let index = 1 + row * columns + column;
+                        self.put_quick((row < rows) & (column < columns), index, a.to_bits());
+                        self.put_quick((row < rows) & (column + 1 < columns), index + 1, b.to_bits());
+                    });
+                }
+            });
+            self.put_quick(group::leads(4) & arch::first_lane(), 0, len * 4);
+            return self.finish_quick::<Warpgroup>(1 + len);
+        }
         tile.each_block(|block| match columns % 2 {
             _ if block.column() >= columns => {}
             // Each store is a trip over the bus, so pairs go together where they are aligned.
@@ -174,7 +211,7 @@ impl Reply<Payload<f32>> {
                 payload.store_scalar_if((row < rows) & (column + 1 < columns), row * columns + column + 1, b);
             }),
         });
-        self.send(group, rows * columns);
+        self.send(group, len);
     }
 }
 
@@ -195,17 +232,17 @@ impl<A: Answer> Drop for Reply<A> {
 // SAFETY: the words are those of its fields, and encoding forgets it, so there stays one of it.
 unsafe impl<A: Answer> Message for Reply<A> {
     type Wire = Self;
-    const WORDS: u32 = <(Words, u32)>::WORDS;
+    const WORDS: u32 = <(Words, u32, bool)>::WORDS;
     const COPY: bool = false;
 
     fn encode(self, put: &mut impl FnMut(u32)) {
         let reply = ManuallyDrop::new(self);
-        (reply.slot, reply.pushed).encode(put);
+        (reply.slot, reply.pushed, reply.has_written).encode(put);
     }
 
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
         // SAFETY: the caller's promise.
-        let (slot, pushed) = unsafe { Message::decode(next) };
-        Self { slot, pushed, kind: PhantomData }
+        let (slot, pushed, has_written) = unsafe { Message::decode(next) };
+        Self { slot, pushed, has_written, kind: PhantomData }
     }
 }

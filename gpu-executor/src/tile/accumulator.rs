@@ -52,7 +52,7 @@ where
         stages: H,
         operands: impl for<'a> FnOnce(&'a H) -> (View<'a, T, 64, K, A>, View<'a, T, N, K, B>),
     ) -> impl Task<Output = ()> {
-        const { assert!(K.is_multiple_of(64), "the operands' width must be a multiple of 64") };
+        const { assert!((K * T::BYTES).is_multiple_of(128), "the operands' rows must be a multiple of 128 bytes") };
         let (a, b) = operands(&stages);
         if const { matches!(T::FORMAT, Format::F32) } {
             if self.reading.0.is_some() {

@@ -7,7 +7,7 @@
 use super::{Order, View};
 use crate::Float;
 use crate::arch::wgmma::Registers;
-use crate::arch::{self, Lane, float};
+use crate::arch::{self, float};
 
 /// A lane's pair of rows among the first 8 of its warp, and its column in each block.
 #[inline]
@@ -21,14 +21,6 @@ fn lane_at(pair: u32, column: u32) -> u32 {
     column >> 1 & 1 | pair << 1 & 2 | column << 2 & 4 | column << 1 & 8 | pair << 3 & 16
 }
 
-/// The rows of a lane's four sums in a block. An odd column has each pair the other way round.
-#[inline]
-fn rows(lane: Lane) -> [u32; 4] {
-    let (pair, column) = place(lane.index());
-    let first = lane.in_warpgroup() / 32 * 16 + pair * 2 + column % 2;
-    [first, first ^ 1, first + 8, (first ^ 1) + 8]
-}
-
 /// Adds `a` times the transpose of `b` to `sums`, in the order of `k`.
 #[inline]
 pub fn multiply<R: Registers, T: Float, const N: u32, const K: u32>(
@@ -36,21 +28,24 @@ pub fn multiply<R: Registers, T: Float, const N: u32, const K: u32>(
     a: View<T, 64, K, impl Order>,
     b: View<T, N, K, impl Order>,
 ) {
-    let mut four_steps = |k: u32| {
+    // A scheduler may have only this warp, so the loads of later steps must be under way during earlier ones.
+    for k in (0..K / 16).map(|turn| turn * 16) {
         arch::per_lane(|lane| {
-            let a = rows(lane).map(|row| a.four(row, k));
-            R::each_block(|block| {
-                let b = b.four(block as u32 * 8 + place(lane.index()).1, k);
-                for (row, a) in a.iter().enumerate() {
-                    let sum = sums.as_mut()[block * 4 + row].at_mut(lane);
-                    *sum = (0..4).fold(*sum, |sum, step| float::mul_add(a[step], b[step], sum));
-                }
+            let (pair, column) = place(lane.index());
+            // An odd column has each pair of rows the other way round.
+            let row = lane.in_warpgroup() / 32 * 16 + pair * 2 + column % 2;
+            let (a, other_a, b) = (a.fours(row, k), a.fours(row ^ 1, k), b.fours(column, k));
+            seq_macro::seq!(RUN in 0..4 {
+                let rows = [a(0, RUN), other_a(0, RUN), a(8, RUN), other_a(8, RUN)];
+                R::each_block(|block| {
+                    let b = b(block as u32 * 8, RUN);
+                    for (row, a) in rows.iter().enumerate() {
+                        let sum = sums.as_mut()[block * 4 + row].at_mut(lane);
+                        *sum = (0..4).fold(*sum, |sum, step| float::mul_add(a[step], b[step], sum));
+                    }
+                });
             });
         });
-    };
-    // A scheduler may have only this warp, so the loads of later steps must be under way during earlier ones.
-    for k in (0..K / 8).map(|turn| turn * 8) {
-        seq_macro::seq!(STEP in 0..2 { four_steps(k + STEP * 4); });
     }
 }
 

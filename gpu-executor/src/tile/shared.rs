@@ -11,7 +11,8 @@ use crate::pipe::Layout;
 use crate::shared::Place;
 use crate::{Element, Float};
 
-/// `ROWS` x `COLUMNS` elements in a stage. Both are multiples of 64.
+/// `ROWS` x `COLUMNS` elements in a stage. Both are multiples of 64, except that with 32-bit elements a row in
+/// memory can be a multiple of 32.
 pub struct Tile<T, const ROWS: u32, const COLUMNS: u32, O = RowMajor> {
     address: u32,
     kinds: PhantomData<(T, O, *const ())>,
@@ -19,9 +20,12 @@ pub struct Tile<T, const ROWS: u32, const COLUMNS: u32, O = RowMajor> {
 
 impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Layout for Tile<T, ROWS, COLUMNS, O> {
     const SIZE: Place = {
+        let (rows, columns) = if O::COLUMN_MAJOR { (COLUMNS, ROWS) } else { (ROWS, COLUMNS) };
         assert!(
-            ROWS.is_multiple_of(BOX_ROWS) && COLUMNS.is_multiple_of(BOX_ROWS) && ROWS * COLUMNS > 0,
-            "a tile's sides must be multiples of 64"
+            rows.is_multiple_of(BOX_ROWS)
+                && (columns * T::BYTES).is_multiple_of(BOX_WIDTH)
+                && ROWS * COLUMNS > 0,
+            "a tile's sides must be multiples of 64, or of 32 along the rows in memory if its elements have 32 bits"
         );
         Place::tiles(ROWS * COLUMNS * T::BYTES)
     };
@@ -49,6 +53,18 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Tile<T, ROWS, CO
         assert!(index < ROWS / N, "the tile has no such rows");
         let View { address, panel_bytes, .. } = self.view();
         View { address, panel_bytes, origin: O::stored(index * N, 0), kinds: PhantomData }
+    }
+
+    /// Part `index` of the tile, cut into parts of `N` columns, which are a multiple of 128 bytes.
+    ///
+    /// # Panics
+    ///
+    /// If the tile has no such part.
+    pub fn columns<const N: u32>(&self, index: u32) -> View<'_, T, ROWS, N, O> {
+        const { assert!((N * T::BYTES).is_multiple_of(BOX_WIDTH), "a part's rows are a multiple of 128 bytes") };
+        assert!(index < COLUMNS / N, "the tile has no such columns");
+        let View { address, panel_bytes, .. } = self.view();
+        View { address, panel_bytes, origin: O::stored(0, index * N), kinds: PhantomData }
     }
 }
 
@@ -112,13 +128,18 @@ impl<'a, T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> View<'a, T, 
 }
 
 impl<T: Float, const ROWS: u32, const COLUMNS: u32, O: Order> View<'_, T, ROWS, COLUMNS, O> {
-    /// Four neighbours in a row, from a column that is a multiple of four. Called by a lane.
+    /// Reads four neighbours in a row: a multiple of 8 rows below `row`, and in one of the four runs from
+    /// `column` on, which is a multiple of 16. Called by a lane.
     #[inline]
-    pub(super) fn four(self, row: u32, column: u32) -> [f32; 4] {
-        if T::BYTES == 4 && !O::COLUMN_MAJOR {
-            shared::load_four(self.address(row, column)).map(f32::from_bits)
-        } else {
-            [0, 1, 2, 3].map(|offset| self.get(row, column + offset).widen())
+    pub(super) fn fours(self, row: u32, column: u32) -> impl Fn(u32, u32) -> [f32; 4] {
+        // The compiler does not find that all the addresses follow from this one.
+        let first = self.address(row, column);
+        move |down, run| {
+            if T::BYTES == 4 && !O::COLUMN_MAJOR {
+                shared::load_four((first ^ (run * 16)) + down * BOX_WIDTH).map(f32::from_bits)
+            } else {
+                [0, 1, 2, 3].map(|offset| self.get(row + down, column + run * 4 + offset).widen())
+            }
         }
     }
 }

@@ -20,22 +20,26 @@ pub const WIDTH: u32 = 64;
 /// The most rows of a request.
 pub const ROWS: u32 = 64;
 
-type Rows<T> = Tile<T, ROWS, WIDTH>;
+/// A request's inputs come in slices `D` wide, so that the first is multiplied while the rest cross the bus.
+type Slice<T, const D: u32> = Tile<T, ROWS, D>;
+type Hidden<T> = Tile<T, ROWS, WIDTH>;
 /// A layer's weights, and whether it is the last.
 type Step<T> = (Tile<T, WIDTH, WIDTH>, Value<(Layer<T>, bool)>);
 /// A request's rows, and the way to answer it.
 type Job = Value<(u32, Reply<Payload<f32>>)>;
 
 #[task]
-async fn intake<T: Float>(
+async fn intake<T: Float, const D: u32>(
     mut requests: Requests<Matrix<T>, Payload<f32>>,
-    (mut jobs, mut inputs): (Sender<Job, Warp>, Sender<Rows<T>, Warp>),
+    (mut jobs, mut inputs): (Sender<Job, Warp>, Sender<Slice<T, D>, Warp>),
 ) -> Option<()> {
     loop {
-        let slots = (jobs.reserve().await?, inputs.reserve().await?);
+        let job = jobs.reserve().await?;
         let Request { body: input, reply, .. } = requests.recv().await?;
-        slots.0.fill((input.rows(), reply));
-        slots.1.fill(input.tile(0, 0));
+        for k in 0..WIDTH / D {
+            inputs.reserve().await?.fill(input.tile(0, k));
+        }
+        job.fill((input.rows(), reply));
     }
 }
 
@@ -51,52 +55,51 @@ async fn load<T: Float>(warp: Warp, layers: List<Layer<T>>, mut steps: Sender<St
 }
 
 #[task]
-async fn compute<T: Float>(
+async fn compute<T: Float, const D: u32>(
     group: Warpgroup,
-    (mut jobs, mut inputs): (Receiver<Job, Warpgroup>, Receiver<Rows<T>, Warpgroup>),
+    (mut jobs, mut inputs): (Receiver<Job, Warpgroup>, Receiver<Slice<T, D>, Warpgroup>),
     mut steps: Receiver<Step<T>, Warpgroup>,
-    (mut keep, mut kept): (Sender<Rows<T>, Warpgroup>, Receiver<Rows<T>, Warpgroup>),
+    (mut keep, mut kept): (Sender<Hidden<T>, Warpgroup>, Receiver<Hidden<T>, Warpgroup>),
 ) -> Option<()> {
     loop {
+        let step = steps.recv().await?;
+        let (mut layer, mut is_last) = step.1.get();
         let (rows, reply) = jobs.recv_value().await?;
-        // The outputs of the layer before, unless this is the first.
-        let (mut values, mut is_first) = (RegisterTile::zeros(group), true);
-        loop {
-            let step = steps.recv().await?;
-            let (layer, is_last) = step.1.get();
+        let mut sum = Accumulator::new(group);
+        for k in 0..WIDTH / D {
+            sum.mma((inputs.recv().await?, &step), |(x, step)| (x.view(), step.0.columns(k))).await;
+        }
+        let mut values = layer.activate(sum.finish(), 0);
+        drop(step);
+
+        while !is_last {
+            let (x, step) = (layer.clear_padding(values, 0), steps.recv().await?);
+            (layer, is_last) = step.1.get();
             values = if layer.weights.rows() == 1 {
-                let x =
-                    if is_first { RegisterTile::load(group, inputs.recv().await?.view()) } else { values };
                 let dots = x.zip(step.0.rows::<1>(0), |x, weight| x * weight).row_sums();
                 layer.activate(RegisterTile::load(group, dots), 0)
             } else {
-                if !is_first {
-                    keep.reserve().await?.fill(values);
-                }
-                let x = if is_first { inputs.recv().await? } else { kept.recv().await? };
+                keep.reserve().await?.fill(x);
                 let mut sum = Accumulator::new(group);
-                sum.mma((x, step), |(x, step)| (x.view(), step.0.view())).await;
+                sum.mma((kept.recv().await?, step), |(x, step)| (x.view(), step.0.view())).await;
                 layer.activate(sum.finish(), 0)
             };
-            if is_last {
-                break reply.send_tile(group, values, rows, layer.weights.rows());
-            }
-            (values, is_first) = (layer.clear_padding(values, 0), false);
         }
+        reply.send_tile(group, values, rows, layer.weights.rows());
     }
 }
 
 macro_rules! kernels {
-    ($($name:ident $type:ty;)*) => {$(
+    ($($name:ident $type:ty, $slice:literal;)*) => {$(
         #[doc = concat!("The narrow MLP, with weights and activations in `", stringify!($type), "`.")]
         #[kernel]
         pub fn $name(
             #[requests] requests: Share<Requests<Matrix<$type>, Payload<f32>>>,
             layers: List<Layer<$type>>,
             #[shared] jobs: Pipe<Job, 2, Warp, Warpgroup>,
-            #[shared] inputs: Pipe<Rows<$type>, 2, Warp, Warpgroup>,
+            #[shared] inputs: Pipe<Slice<$type, $slice>, 4, Warp, Warpgroup>,
             #[shared] steps: Pipe<Step<$type>, 6, Warp, Warpgroup>,
-            #[shared] hidden: Pipe<Rows<$type>, 2, Warpgroup, Warpgroup>,
+            #[shared] hidden: Pipe<Hidden<$type>, 2, Warpgroup, Warpgroup>,
         ) -> impl Roles {
             let ([job], [input]) = (jobs.receivers, inputs.receivers);
             let ([step], [kept]) = (steps.receivers, hidden.receivers);
@@ -111,4 +114,4 @@ macro_rules! kernels {
     )*};
 }
 
-kernels! { narrow_bf16 bf16; narrow_f16 f16; narrow_f32 f32; }
+kernels! { narrow_bf16 bf16, 64; narrow_f16 f16, 64; narrow_f32 f32, 32; }

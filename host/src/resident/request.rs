@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::call::{Call, Outcome};
-use super::rings::Seats;
+use super::rings::{Message, Seats};
 use super::{Handle, Service};
 use crate::argument::{Encode, Encoder, Purpose};
 use crate::error::invalid;
@@ -132,7 +132,9 @@ impl<'a> Request<'a> {
         let mut encoder = Encoder::new(runtime, purpose);
         body.encode(&mut encoder)?;
         let Encoder { words, accesses, .. } = encoder;
-        let send = || rings.send(seats, call, &words, self.progress.unwrap_or(0));
+        let writes = service.writes || accesses.iter().any(|access| access.writes);
+        let message = Message { body: &words, progress: self.progress.unwrap_or(0), writes };
+        let send = || rings.send(seats, call, message);
         if accesses.is_empty() && send() {
             return Ok(None);
         }

@@ -64,6 +64,14 @@ pub struct Counts {
     pub in_flight: u64,
 }
 
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    pub body: &'a [u32],
+    pub progress: u32,
+    /// Whether the kernel can write memory while it serves this, which the answer must then come after.
+    pub writes: bool,
+}
+
 /// A slot on each block of a team.
 pub struct Seats {
     first: u32,
@@ -162,7 +170,7 @@ impl<M: Mapped> Rings<M> {
     }
 
     /// Sends a request, unless the rings are closed.
-    pub fn send(&self, seats: &Seats, call: &Arc<Call>, body: &[u32], progress: u32) -> bool {
+    pub fn send(&self, seats: &Seats, call: &Arc<Call>, Message { body, progress, writes }: Message) -> bool {
         let mut rings: Vec<_> = seats.iter().map(|(block, _)| lock(&self.rings[block as usize].0)).collect();
         if !self.is_open() {
             return false;
@@ -172,7 +180,12 @@ impl<M: Mapped> Rings<M> {
                 self.memory.word(self.slot(block, slot) + word).store(0, Relaxed);
             }
             self.memory.word(self.slot(block, slot) + slot::PROGRESS).store(progress, Relaxed);
-            self.write(block, ring, Header { slot, rank, size: seats.slots.len() as u32 }.pack(), body);
+            self.write(
+                block,
+                ring,
+                Header { slot, rank, size: seats.slots.len() as u32, writes }.pack(),
+                body,
+            );
             ring.sent[slot as usize] = Some((call.clone(), rank == 0));
         }
         rings[0].counts.sent += 1;
@@ -237,7 +250,12 @@ impl<M: Mapped> Rings<M> {
         for (block, ring) in (0..).zip(&mut rings) {
             for slot in 0..Layout::SLOTS {
                 self.collect_slot(block, ring, slot);
-                self.finish(block, ring, slot, || Outcome::Failed(error.clone()));
+                if ring.sent[slot as usize].is_some() {
+                    // It may have been stopped in the middle of an answer.
+                    let quick = |index| self.memory.pair(self.slot(block, slot) + self.layout.quick(index));
+                    (0..slot::QUICK_LEN).for_each(|index| quick(index).store(0, Relaxed));
+                    self.finish(block, ring, slot, || Outcome::Failed(error.clone()));
+                }
             }
         }
     }
@@ -270,6 +288,22 @@ impl<M: Mapped> Rings<M> {
             return 0;
         }
 
+        if let Some(len) = outcome.checked_sub(slot::QUICK) {
+            let pairs = || (0..len).map(|index| self.memory.pair(start + layout.quick(index)));
+            let mut answer = Vec::with_capacity(len as usize);
+            answer.extend(
+                pairs()
+                    .map(|pair| pair.load(Acquire))
+                    .take_while(|pair| pair >> 32 != 0)
+                    .map(|pair| pair as u32),
+            );
+            if answer.len() < len as usize {
+                return 0;
+            }
+            pairs().for_each(|pair| pair.store(0, Relaxed));
+            self.finish(block, ring, slot, || Outcome::Answered(answer));
+            return 1;
+        }
         let first = word(slot::BODY).load(Relaxed);
         self.finish(block, ring, slot, || match outcome {
             slot::ANSWERED => {

@@ -36,6 +36,8 @@ pub struct Service {
     image: Image,
     arguments: Vec<u32>,
     accesses: Vec<Access>,
+    /// Whether any of them writes.
+    pub(super) writes: bool,
     limits: Serving,
     stream: Arc<StreamState>,
     pub(super) rings: Rings<Arc<Allocation>>,
@@ -91,6 +93,7 @@ impl Service {
         let service = Arc::new(Self {
             image,
             arguments: [&runtime.control.parameters(), &arguments[..]].concat(),
+            writes: accesses.iter().any(|access| access.writes),
             accesses,
             limits,
             stream: runtime.stream()?,

@@ -30,6 +30,12 @@ pub fn wait_units() {
     ptx!("cp.async.wait_all;");
 }
 
+/// Keeps a barrier's phase from ending until the units that this lane started have landed.
+#[inline]
+pub fn hold_for_units(barrier: u32) {
+    ptx!("cp.async.mbarrier.arrive.shared.b64 [{}];", in(reg32) absolute(barrier));
+}
+
 /// Starts to store a box. A row that ends inside a 16-byte unit is written to that unit's end.
 ///
 /// # Safety

@@ -51,7 +51,14 @@ macro_rules! stores {
 stores! {
     store_if "st.global.b32"
     store_half_if "st.global.u16"
+    store_relaxed_if "st.relaxed.sys.global.b32"
     release_if "st.release.sys.global.b32"
+}
+
+#[inline]
+pub unsafe fn store_pair_relaxed_if(condition: bool, address: u64, value: u64) {
+    ptx!("{{ .reg .pred p; setp.ne.u32 p, {0}, 0; @p st.relaxed.sys.global.b64 [{1}], {2}; }}",
+        in(reg32) u32::from(condition), in(reg64) address, in(reg64) value);
 }
 
 /// A number of `bytes` bytes, in the low bits.

@@ -74,6 +74,8 @@ pub fn wait_units() {
     machine::maybe_switch();
 }
 
+pub fn hold_for_units(_barrier: u32) {}
+
 /// Lands one load, if any is in flight.
 pub(super) fn land_one(machine: &mut Machine) -> bool {
     if machine.loads.is_empty() {

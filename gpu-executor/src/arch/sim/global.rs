@@ -61,6 +61,16 @@ pub unsafe fn store_half_if(condition: bool, address: u64, value: u32) {
     }
 }
 
+/// With a release, since the host goes on to overwrite what this kernel has read, which on a GPU is no race.
+pub use release_if as store_relaxed_if;
+
+pub unsafe fn store_pair_relaxed_if(condition: bool, address: u64, value: u64) {
+    if condition {
+        // SAFETY: the caller's promise.
+        unsafe { AtomicU64::from_ptr(address as *mut u64) }.store(value, Relaxed);
+    }
+}
+
 pub unsafe fn release_if(condition: bool, address: u64, value: u32) {
     if condition {
         // SAFETY: the caller's promise.
