@@ -88,14 +88,14 @@ fn kernel(rings: &Shared, block: u32, items: u32) -> Vec<u32> {
     let pair = |index| rings.memory.pair(block * LAYOUT.words() + index);
     let (mut number, mut served) = (word(Layout::CURSOR).load(Relaxed), Vec::new());
     loop {
-        let (entry, tag) = (LAYOUT.entry(number), number.wrapping_add(1));
+        let (entry, next) = (LAYOUT.entry(number), number.wrapping_add(1));
         // The lanes load all pairs at once. The first and the last stand for them.
         let pairs = [0, Layout::TAGGED - 1].map(|index| pair(entry + Layout::in_entry(index)).load(Acquire));
-        if pairs.iter().any(|pair| (pair >> 32) as u32 != tag) {
+        if pairs.iter().any(|pair| (pair >> 32) as u32 != next) {
             thread::yield_now();
             continue;
         }
-        let Header { slot, size, .. } = Header::unpack(pairs[0] as u32);
+        let Header { slot, size, tag, .. } = Header::unpack(pairs[0] as u32);
         if size == 0 {
             return served;
         }
@@ -111,10 +111,10 @@ fn kernel(rings: &Shared, block: u32, items: u32) -> Vec<u32> {
         } else {
             // With no fence, the answer may well come second.
             word(start + slot::OUTCOME).store(slot::QUICK + 1, Relaxed);
-            pair(start + LAYOUT.quick(0)).store(1 << 32 | u64::from(value), Relaxed);
+            pair(start + LAYOUT.quick(0)).store(u64::from(tag) << 32 | u64::from(value), Relaxed);
         }
         served.push(value);
-        number = tag;
+        number = next;
     }
 }
 

@@ -38,20 +38,24 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Fill<Tile<T, ROW
 
 /// Starts to load a box of an aligned matrix that has no tensor map, such as a request's payload.
 fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, to: u32, top: u32, left: u32) {
-    // The swizzle repeats every 8 rows, so two loads for each lane can be moved down by additions alone.
-    let (rows, stride) =
-        (matrix.raw.rows.saturating_sub(top), u64::from(matrix.raw.stride) * u64::from(T::BYTES));
+    let (rows, columns) = (matrix.raw.rows.saturating_sub(top), matrix.raw.columns.saturating_sub(left));
+    let stride = u64::from(matrix.raw.stride) * u64::from(T::BYTES);
+    // A unit that may be cut short takes four times the instructions.
+    let is_whole = rows >= BOX_ROWS && columns >= BOX_WIDTH / T::BYTES;
     arch::per_lane(|lane| {
         let (row, byte) = (lane.index() / 8, lane.index() % 8 * 16);
-        let column = left + byte / T::BYTES;
-        let bytes = matrix.raw.columns.saturating_sub(column).min(16 / T::BYTES) * T::BYTES;
-        let mut address = matrix.locate(top + row, column).1;
-        for first in (0..arch::opaque(BOX_ROWS) / 16).map(|turn| turn * 16) {
-            for down in (0..4).map(|unit| unit * 4) {
-                let to = to + swizzle(row + down % 8, byte) + (first + down / 8 * 8) * BOX_WIDTH;
-                // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
-                unsafe { copy::load_unit(to, address, if first + row + down < rows { bytes } else { 0 }) };
-                address = address.wrapping_add(4 * stride);
+        let (first, mut address) = (swizzle(row, byte), matrix.locate(top + row, left + byte / T::BYTES).1);
+        let mut load = |down: u32, bytes: Option<u32>| {
+            // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
+            unsafe { copy::load_unit(to + (first ^ (down % 8 * 16)) + down * BOX_WIDTH, address, bytes) };
+            address = address.wrapping_add(4 * stride);
+        };
+        if is_whole {
+            seq_macro::seq!(TURN in 0..16 { load(TURN * 4, None); });
+        } else {
+            let bytes = columns.saturating_sub(byte / T::BYTES).min(16 / T::BYTES) * T::BYTES;
+            for down in (0..arch::opaque(BOX_ROWS)).step_by(4) {
+                load(down, Some(if row + down < rows { bytes } else { 0 }));
             }
         }
     });

@@ -92,22 +92,18 @@ pub struct Header {
     pub slot: u32,
     pub rank: u32,
     pub size: u32,
-    /// Whether the kernel has been given memory that it can write, besides the slot.
-    pub writes: bool,
+    /// The tag of a `QUICK` answer: 1 or 2, and not that of the slot's last. It is 0 if the kernel has been given
+    /// memory that it can write, since the answer must then come after that.
+    pub tag: u32,
 }
 
 impl Header {
     pub const fn pack(self) -> u32 {
-        self.slot | (self.writes as u32) << 4 | self.rank << 5 | self.size << 16
+        self.slot | self.tag << 4 | self.rank << 6 | self.size << 16
     }
 
     pub const fn unpack(word: u32) -> Self {
-        Self {
-            slot: word % Rings::SLOTS,
-            writes: word & 1 << 4 != 0,
-            rank: (word & 0xffff) >> 5,
-            size: word >> 16,
-        }
+        Self { slot: word % Rings::SLOTS, tag: word >> 4 & 3, rank: (word & 0xffff) >> 6, size: word >> 16 }
     }
 }
 
@@ -141,6 +137,6 @@ pub mod slot {
     pub const PAUSED: u32 = 4;
     pub const DROPPED: u32 = 5;
     /// Plus a number of words: an answer and its payload, which are sent with no fence, since one takes a
-    /// microsecond. So they may come later than this. Each shares 64 bits with a 1, which the host clears.
+    /// microsecond. So they may come later than this. Each shares 64 bits with the request's [`tag`](super::Header::tag).
     pub const QUICK: u32 = 6;
 }

@@ -61,10 +61,10 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
     #[expect(clippy::type_complexity)]
     fn try_recv(rings: Words, layout: Rings) -> Result<Option<Request<Q, A>>, (AtLeast<true>, Never)> {
         let number = shared::load(header::request_cursor());
-        let (entry, tag) = (layout.entry(number), number.wrapping_add(1));
+        let (entry, next) = (layout.entry(number), number.wrapping_add(1));
         let pairs = arch::per_lane(|lane| rings.acquire_pair(entry + lane.index() % Rings::TAGGED * 2));
-        if arch::ballot(arch::per_lane(|lane| (pairs.at(lane) >> 32) as u32 != tag)) != 0 {
-            return Err((AtLeast { words: rings, index: Rings::HEAD, value: tag }, Never));
+        if arch::ballot(arch::per_lane(|lane| (pairs.at(lane) >> 32) as u32 != next)) != 0 {
+            return Err((AtLeast { words: rings, index: Rings::HEAD, value: next }, Never));
         }
 
         // Each trip over the bus takes a microsecond, so lanes fetch a word each and share them.
@@ -77,16 +77,16 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
             }
             arch::broadcast(words, later % LANES)
         };
-        let Header { slot, rank, size, writes } = Header::unpack(read(0));
+        let Header { slot, rank, size, tag } = Header::unpack(read(0));
         if size == 0 {
             // The cursor stays, so every later call finds this entry again.
             return Ok(None);
         }
-        shared::store(header::request_cursor(), tag);
+        shared::store(header::request_cursor(), next);
         // SAFETY: the host wrote a `Q` here, and keeps its memory until the kernel has left.
         let body: Q = unsafe { message::read(|word| read(1 + word)) };
         body.arrive();
-        let reply = Reply::new(rings.slice(layout.slot(slot), layout.request_payload()), writes);
+        let reply = Reply::new(rings.slice(layout.slot(slot), layout.request_payload()), tag);
         Ok(Some(Request { body, team: Team { rank, size }, reply }))
     }
 }

@@ -22,16 +22,16 @@ use crate::{
 pub struct Reply<A: Answer> {
     slot: Words,
     pushed: u32,
-    /// Whether the host must see earlier writes before the answer.
-    has_written: bool,
+    /// For an answer with no fence. It is 0 once there are earlier writes that the host must see.
+    tag: u32,
     kind: PhantomData<A>,
 }
 
 impl<A: Answer> Reply<A> {
     const RINGS: Rings = Rings::of::<(), A>(0);
 
-    pub(super) fn new(slot: Words, has_written: bool) -> Self {
-        Self { slot, pushed: 0, has_written, kind: PhantomData }
+    pub(super) fn new(slot: Words, tag: u32) -> Self {
+        Self { slot, pushed: 0, tag, kind: PhantomData }
     }
 
     /// Fails this request alone. The host gets `Error::Failed` with the first 128 bytes of `reason`.
@@ -82,12 +82,16 @@ impl<A: Answer> Reply<A> {
 
     /// Whether an answer of this many words can go with no fence.
     fn is_quick(&self, words: u32) -> bool {
-        !self.has_written && words <= slot::QUICK_LEN
+        self.tag != 0 && words <= slot::QUICK_LEN
     }
 
     /// Called by a lane, once for each word of such an answer.
     fn put_quick(&self, condition: bool, index: u32, word: u32) {
-        self.slot.post_pair_if(condition, Self::RINGS.quick(index), 1 << 32 | u64::from(word));
+        self.slot.post_pair_if(
+            condition,
+            Self::RINGS.quick(index),
+            u64::from(self.tag) << 32 | u64::from(word),
+        );
     }
 
     fn finish_quick<G: Group>(self, words: u32) {
@@ -130,7 +134,7 @@ impl<A: Plain> Reply<A> {
                 message::write(item, |index, word| {
                     self.slot.store(Self::RINGS.item(self.pushed) + index, word)
                 });
-                (self.pushed, self.has_written) = (self.pushed.wrapping_add(1), true);
+                (self.pushed, self.tag) = (self.pushed.wrapping_add(1), 0);
                 self.slot.release(slot::PUSHED, self.pushed);
             })
         })
@@ -151,7 +155,7 @@ impl<T: Scalar> Reply<Payload<T>> {
     /// Writes each lane's value, if it has one, at its index in the answer.
     pub fn scatter(&mut self, items: Lanes<Option<(u32, T)>>) {
         let payload = self.payload();
-        self.has_written = true;
+        self.tag = 0;
         arch::per_lane(|lane| {
             let (index, value) = items.at(lane).unwrap_or((u32::MAX, T::zeroed()));
             payload.store_scalar_if(true, index, value);
@@ -232,17 +236,17 @@ impl<A: Answer> Drop for Reply<A> {
 // SAFETY: the words are those of its fields, and encoding forgets it, so there stays one of it.
 unsafe impl<A: Answer> Message for Reply<A> {
     type Wire = Self;
-    const WORDS: u32 = <(Words, u32, bool)>::WORDS;
+    const WORDS: u32 = <(Words, u32, u32)>::WORDS;
     const COPY: bool = false;
 
     fn encode(self, put: &mut impl FnMut(u32)) {
         let reply = ManuallyDrop::new(self);
-        (reply.slot, reply.pushed, reply.has_written).encode(put);
+        (reply.slot, reply.pushed, reply.tag).encode(put);
     }
 
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
         // SAFETY: the caller's promise.
-        let (slot, pushed, has_written) = unsafe { Message::decode(next) };
-        Self { slot, pushed, has_written, kind: PhantomData }
+        let (slot, pushed, tag) = unsafe { Message::decode(next) };
+        Self { slot, pushed, tag, kind: PhantomData }
     }
 }

@@ -34,9 +34,10 @@ async fn intake<T: Float, const D: u32>(
     (mut jobs, mut inputs): (Sender<Job, Warp>, Sender<Slice<T, D>, Warp>),
 ) -> Option<()> {
     loop {
-        let job = jobs.reserve().await?;
+        let (job, first) = (jobs.reserve().await?, inputs.reserve().await?);
         let Request { body: input, reply, .. } = requests.recv().await?;
-        for k in 0..WIDTH / D {
+        first.fill(input.tile(0, 0));
+        for k in 1..WIDTH / D {
             inputs.reserve().await?.fill(input.tile(0, k));
         }
         job.fill((input.rows(), reply));

@@ -54,7 +54,15 @@ struct Ring {
     busy: u32,
     /// The call in each slot that is sent, and whether this block leads its team.
     sent: [Option<(Arc<Call>, bool)>; Layout::SLOTS as usize],
+    /// The tag and length of the last answer that came to each slot with no fence. Past that the tags are zero.
+    quick: [(u32, u32); Layout::SLOTS as usize],
     counts: Counts,
+}
+
+impl Ring {
+    fn next_tag(&self, slot: u32) -> u32 {
+        self.quick[slot as usize].0 % 2 + 1
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -153,6 +161,12 @@ impl<M: Mapped> Rings<M> {
             self.set_busy(block, &mut ring, slot, true);
             seats.slots.push(slot);
         }
+        for (block, slot) in seats.iter() {
+            let start = self.slot(block, slot);
+            for word in [slot::NOTICE, slot::TAKEN, slot::OUTCOME, slot::PUSHED] {
+                self.memory.word(start + word).store(0, Relaxed);
+            }
+        }
         Some(seats)
     }
 
@@ -176,16 +190,9 @@ impl<M: Mapped> Rings<M> {
             return false;
         }
         for (rank, ((block, slot), ring)) in (0..).zip(seats.iter().zip(&mut rings)) {
-            for word in [slot::NOTICE, slot::TAKEN, slot::OUTCOME, slot::PUSHED] {
-                self.memory.word(self.slot(block, slot) + word).store(0, Relaxed);
-            }
+            let (size, tag) = (seats.slots.len() as u32, if writes { 0 } else { ring.next_tag(slot) });
             self.memory.word(self.slot(block, slot) + slot::PROGRESS).store(progress, Relaxed);
-            self.write(
-                block,
-                ring,
-                Header { slot, rank, size: seats.slots.len() as u32, writes }.pack(),
-                body,
-            );
+            self.write(block, ring, Header { slot, rank, size, tag }.pack(), body);
             ring.sent[slot as usize] = Some((call.clone(), rank == 0));
         }
         rings[0].counts.sent += 1;
@@ -252,8 +259,7 @@ impl<M: Mapped> Rings<M> {
                 self.collect_slot(block, ring, slot);
                 if ring.sent[slot as usize].is_some() {
                     // It may have been stopped in the middle of an answer.
-                    let quick = |index| self.memory.pair(self.slot(block, slot) + self.layout.quick(index));
-                    (0..slot::QUICK_LEN).for_each(|index| quick(index).store(0, Relaxed));
+                    self.clear_quick(block, slot, 0..slot::QUICK_LEN);
                     self.finish(block, ring, slot, || Outcome::Failed(error.clone()));
                 }
             }
@@ -289,18 +295,14 @@ impl<M: Mapped> Rings<M> {
         }
 
         if let Some(len) = outcome.checked_sub(slot::QUICK) {
-            let pairs = || (0..len).map(|index| self.memory.pair(start + layout.quick(index)));
-            let mut answer = Vec::with_capacity(len as usize);
-            answer.extend(
-                pairs()
-                    .map(|pair| pair.load(Acquire))
-                    .take_while(|pair| pair >> 32 != 0)
-                    .map(|pair| pair as u32),
-            );
+            let (tag, mut answer) = (ring.next_tag(slot), Vec::with_capacity(len as usize));
+            let pairs = (0..len).map(|index| self.memory.pair(start + layout.quick(index)).load(Acquire));
+            answer.extend(pairs.take_while(|pair| pair >> 32 == tag.into()).map(|pair| pair as u32));
             if answer.len() < len as usize {
                 return 0;
             }
-            pairs().for_each(|pair| pair.store(0, Relaxed));
+            let (_, longer) = std::mem::replace(&mut ring.quick[slot as usize], (tag, len));
+            self.clear_quick(block, slot, len..longer);
             self.finish(block, ring, slot, || Outcome::Answered(answer));
             return 1;
         }
@@ -328,6 +330,12 @@ impl<M: Mapped> Rings<M> {
             ring.counts.in_flight -= u64::from(leads);
             call.finish(leads, outcome);
         }
+    }
+
+    fn clear_quick(&self, block: u32, slot: u32, words: Range<u32>) {
+        words.for_each(|index| {
+            self.memory.pair(self.slot(block, slot) + self.layout.quick(index)).store(0, Relaxed)
+        });
     }
 
     fn set_busy(&self, block: u32, ring: &mut Ring, slot: u32, busy: bool) {

@@ -14,14 +14,19 @@ pub unsafe fn load(to: u32, map: u64, row: u32, column: u32, barrier: u32) {
         in(reg32) absolute(to), in(reg64) map, in(reg32) column, in(reg32) row, in(reg32) absolute(barrier));
 }
 
-/// Starts to load 16 bytes for this lane, with no tensor map. All but the first `bytes` read as zero.
+/// Starts to load 16 bytes for this lane, with no tensor map. With `bytes`, those after so many read as zero.
 ///
 /// # Safety
 ///
 /// `address` must be aligned to 16, and those bytes must last until the kernel ends.
 #[inline]
-pub unsafe fn load_unit(to: u32, address: u64, bytes: u32) {
-    ptx!("cp.async.cg.shared.global [{}], [{}], 16, {};", in(reg32) absolute(to), in(reg64) address, in(reg32) bytes);
+pub unsafe fn load_unit(to: u32, address: u64, bytes: Option<u32>) {
+    let to = absolute(to);
+    if let Some(bytes) = bytes {
+        ptx!("cp.async.cg.shared.global [{}], [{}], 16, {};", in(reg32) to, in(reg64) address, in(reg32) bytes);
+    } else {
+        ptx!("cp.async.cg.shared.global [{}], [{}], 16;", in(reg32) to, in(reg64) address);
+    }
 }
 
 /// Waits until the units that this lane started have landed.

@@ -61,12 +61,14 @@ pub unsafe fn load(to: u32, map: u64, row: u32, column: u32, barrier: u32) {
     });
 }
 
-pub unsafe fn load_unit(to: u32, address: u64, bytes: u32) {
+pub unsafe fn load_unit(to: u32, address: u64, bytes: Option<u32>) {
     machine::with(|machine| {
         let unit = &mut machine.block().shared[to as usize..][..16];
         unit.fill(0);
         // SAFETY: the caller's promise.
-        unsafe { (address as *const u8).copy_to_nonoverlapping(unit.as_mut_ptr(), bytes as usize) };
+        unsafe {
+            (address as *const u8).copy_to_nonoverlapping(unit.as_mut_ptr(), bytes.unwrap_or(16) as usize)
+        };
     });
 }
 

@@ -70,6 +70,16 @@ async fn narrow_models(device: Device, mut rng: Rng) -> Result<()> {
         let rows = rng.usize(1..200);
         check(&device, &mut rng, rows, &widths).await?;
     }
+    // Answers of changing length, on both sides of the longest that needs no fence.
+    let model = random_model(&mut rng, &[5, 3]);
+    let mlp = Mlp::start_with(&device, &model, Dtype::F32, forever().blocks(1)).await?;
+    for rows in [42, 1, 2, 42, 43, 7, 42] {
+        let input = batch(&mut rng, rows, &model);
+        ensure!(
+            relative_error(mlp.infer(&input).await?.values(), &reference(&model, &input)) < 1e-5,
+            "{rows} rows"
+        );
+    }
     for (rows, widths) in [(64, [64, 64, 1]), (65, [64, 1, 64]), (2500, [1, 3, 7])] {
         check(&device, &mut rng, rows, &widths).await?;
     }
