@@ -10,7 +10,7 @@ pub use crate::fmt::record::Printable;
 pub use crate::fmt::render;
 pub use crate::global::RawSlice;
 #[cfg(not(target_arch = "nvptx64"))]
-pub use crate::kernel::Image;
+pub use crate::kernel::{Image, Ptx};
 pub use crate::lanes::instruction;
 pub use crate::plain::{Borrowed, PerThread, Pointer, enter_threads};
 pub use crate::requests::layout::{Header, Rings, slot};

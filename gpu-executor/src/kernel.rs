@@ -1,6 +1,7 @@
 //! The handle by which the host launches a kernel.
 
 use core::marker::PhantomData;
+use std::string::String;
 use std::vec::Vec;
 
 use crate::abi::Shape;
@@ -26,8 +27,25 @@ pub struct Image {
     pub threads: u32,
     pub shared_bytes: u32,
     /// Its PTX, or why the build made none.
-    pub ptx: Result<&'static str, &'static str>,
+    pub ptx: Result<Ptx, &'static str>,
     entry: unsafe fn(&[u32]),
+}
+
+/// A kernel's PTX, compressed.
+#[derive(Clone, Copy)]
+#[doc(hidden)]
+pub struct Ptx(pub &'static [u8]);
+
+impl Ptx {
+    pub fn text(self) -> String {
+        let bytes = lz4_flex::decompress_size_prepended(self.0).expect("the build compressed it");
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// Tells it from that of every other kernel.
+    pub fn address(self) -> usize {
+        self.0.as_ptr().addr()
+    }
 }
 
 impl<P, Mode> Kernel<P, Mode> {
@@ -37,7 +55,7 @@ impl<P, Mode> Kernel<P, Mode> {
     #[doc(hidden)]
     pub unsafe fn new<A, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
         name: &'static str,
-        ptx: Result<&'static str, &'static str>,
+        ptx: Result<Ptx, &'static str>,
         entry: unsafe fn(&[u32]),
         _body: impl FnOnce(A, S) -> R,
     ) -> Self {
@@ -59,7 +77,7 @@ impl<P> Kernel<P, PerThread> {
     #[doc(hidden)]
     pub unsafe fn plain(
         name: &'static str,
-        ptx: Result<&'static str, &'static str>,
+        ptx: Result<Ptx, &'static str>,
         entry: unsafe fn(&[u32]),
     ) -> Self {
         Self {

@@ -12,6 +12,9 @@ use crate::{Argument, Buffer, Device, DeviceOp, Result};
 pub struct ListBuffer<T> {
     words: Buffer<u32>,
     accesses: Vec<Access>,
+    couples_blocks: bool,
+    /// So that an `Arc` among them stays shared, and cannot be written.
+    _items: Box<dyn Send + Sync>,
     kind: PhantomData<fn() -> T>,
 }
 
@@ -19,23 +22,24 @@ impl Device {
     /// A list that a kernel sees as `List<T>`.
     pub fn list<T: Message + Copy>(
         &self,
-        mut items: Vec<impl Argument<T::Wire> + Send + 'static>,
+        mut items: Vec<impl Argument<T::Wire> + Send + Sync + 'static>,
     ) -> DeviceOp<'static, ListBuffer<T>> {
         let device = self.clone();
         DeviceOp::new(async move |chain| {
             let mut encoder = Encoder::new(&device.runtime, Purpose::Kept);
             items.iter_mut().try_for_each(|item| item.encode(&mut encoder))?;
-            let Encoder { mut words, accesses, .. } = encoder;
+            let Encoder { mut words, accesses, couples_blocks, .. } = encoder;
             // Even an item of no words takes one.
             words.resize(words.len().max(items.len()), 0);
             let words = device.upload(words.len(), words).run(chain).await?;
-            Ok(ListBuffer { words, accesses, kind: PhantomData })
+            Ok(ListBuffer { words, accesses, couples_blocks, _items: Box::new(items), kind: PhantomData })
         })
     }
 }
 
 impl<T: Message + Copy> Encode<List<T>> for &ListBuffer<T> {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
+        encoder.couples_blocks |= self.couples_blocks;
         self.accesses.iter().try_for_each(|access| encoder.note(access.clone()))?;
         encoder.put_words(&self.words.allocation, self.words.columns() as u32, false)
     }

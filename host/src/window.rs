@@ -11,7 +11,7 @@ use crate::error::invalid;
 use crate::{Buffer, Result};
 
 /// A rectangle of a buffer, borrowed as `B`. Any size and offset works. Kernels copy it fastest when its
-/// first element and its rows are aligned to 16 bytes.
+/// first element and its rows are aligned to 16 bytes, and it is among the first 1024 different ones of its buffer.
 #[derive(Clone)]
 pub struct Window<B> {
     buffer: B,

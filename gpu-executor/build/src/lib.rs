@@ -74,7 +74,10 @@ fn embed() -> Result<&'static str> {
     }
     for (name, module) in ptx::split(&compiled.ptx)? {
         let path = out_dir.join(name).with_extension("ptx");
-        fs::write(&path, module).map_err(about(&path))?;
+        fs::write(&path, &module).map_err(about(&path))?;
+        // What is embedded. As text, PTX would be most of a program.
+        let packed = path.with_extension("lz4");
+        fs::write(&packed, lz4_flex::compress_prepend_size(module.as_bytes())).map_err(about(&packed))?;
     }
     println!("cargo::rustc-cfg=gpu_executor_ptx");
     Ok("")

@@ -53,7 +53,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             use ::gpu_executor::GpuFloat as _;
         ),
     );
-    let (text, file) = (name.to_string(), format!("/{name}.ptx"));
+    let (text, file) = (name.to_string(), format!("/{name}.lz4"));
     let common = quote! {
         #(#others)*
         #[allow(clippy::too_many_arguments, clippy::type_complexity)]
@@ -77,7 +77,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
 
             let name = #text;
             #[cfg(gpu_executor_ptx)]
-            let ptx = Ok(include_str!(concat!(env!("OUT_DIR"), #file)));
+            let ptx = Ok(::gpu_executor::abi::Ptx(include_bytes!(concat!(env!("OUT_DIR"), #file))));
             #[cfg(not(gpu_executor_ptx))]
             let ptx = Err(env!("GPU_EXECUTOR_NOTE", "call `gpu_executor_build::kernels()` in build.rs"));
             unsafe { #construct }

@@ -55,13 +55,16 @@ impl<A: Answer> Reply<A> {
     }
 
     /// Whether a long request should [`pause`](Self::pause): the kernel is to leave, or nobody waits for it.
+    ///
+    /// That can be so from the start of every stay, so make some progress first.
     pub fn should_pause(&self, group: impl Group) -> bool {
         self.read(group, slot::NOTICE) != 0
     }
 
     /// Hands the request back, so that the kernel can leave. The host sends it again, with this `progress`.
     ///
-    /// A team's request is sent again to a whole team, with the least progress of those who paused.
+    /// It comes as a new request: perhaps to other blocks, and with its exchanges unpublished. A team's goes to a
+    /// whole team, with the least progress of those who paused.
     pub fn pause<G: Group>(self, _: G, progress: u32) {
         self.slot.store(slot::BODY, progress);
         self.finish::<G>(slot::PAUSED);

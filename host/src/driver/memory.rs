@@ -1,6 +1,7 @@
 //! Owned memory, and the host's access to the mapped kind.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -173,6 +174,18 @@ impl Memory {
         unsafe {
             self.mapped::<T>(first, values.len()).copy_to_nonoverlapping(values.as_mut_ptr(), values.len())
         };
+    }
+
+    /// Moves these words of mapped memory from this core's cache to the shared one, where the device reads them
+    /// several times as fast. It is only a hint, and takes this core about as long as it saves the device.
+    pub fn share(&self, words: Range<u32>) {
+        for _line in words.step_by(16).map(|word| self.mapped::<u32>(word as usize, 1)) {
+            // SAFETY: it changes no memory, and a processor that lacks it does nothing.
+            #[cfg(target_arch = "x86_64")]
+            unsafe {
+                std::arch::asm!("cldemote [{}]", in(reg) _line, options(nostack, preserves_flags, readonly))
+            };
+        }
     }
 
     fn mapped<T>(&self, first: usize, len: usize) -> *mut T {

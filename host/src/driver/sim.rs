@@ -44,8 +44,10 @@ impl Driver for Sim {
                         let _ = unsafe { run(command, settings, number) }.map_err(|error| failure.set(error));
                     }
                     Step::Run(..) => {}
-                    Step::Reach(sender) => drop(sender),
-                    Step::Await(reached) => _ = reached.recv(),
+                    Step::Reach(sender) => {
+                        failure.get().into_iter().for_each(|error| _ = sender.send(error.clone()))
+                    }
+                    Step::Await(reached) => reached.iter().for_each(|error| _ = failure.set(error)),
                 }
             }
         })?;
@@ -100,9 +102,9 @@ impl Driver for Sim {
 enum Step {
     /// With how many kernels the device had been given, which varies the seed.
     Run(Command, u64),
-    /// Lets another stream's `Await` end.
-    Reach(mpsc::Sender<()>),
-    Await(mpsc::Receiver<()>),
+    /// Lets another stream's `Await` end, and passes on a failure.
+    Reach(mpsc::Sender<Error>),
+    Await(mpsc::Receiver<Error>),
 }
 
 struct Stream {

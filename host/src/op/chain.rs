@@ -72,14 +72,15 @@ impl Chain {
         let mut state = lock(&self.0);
         let stream = match (&state.stream, &state.policy) {
             (Some(stream), _) => stream.clone(),
-            (None, _) if state.captured.is_some() => {
-                let stream = Stream::of(runtime)?;
-                stream.state.raw.begin_capture()?;
-                stream
-            }
+            (None, _) if state.captured.is_some() => Stream::capturing(runtime)?,
             (None, Some(policy)) => policy.next(),
-            (None, None) => Stream { runtime: runtime.clone(), state: runtime.next_stream() },
+            (None, None) => {
+                Stream { runtime: runtime.clone(), state: runtime.next_stream(), captures: false }
+            }
         };
+        if stream.captures != state.captured.is_some() {
+            return invalid("this stream belongs to the capture of a graph, and takes no other operation");
+        }
         if !Arc::ptr_eq(&stream.runtime, runtime) {
             return invalid(
                 "an operation runs on one stream, so all its steps must be on that stream's device",

@@ -32,7 +32,7 @@ impl<'a, T: Send + 'a> DeviceOp<'a, T> {
         DeviceFuture(Box::pin(async move {
             let chain = Chain::capturing();
             let value = self.run(chain.clone()).await?;
-            let Some((Stream { runtime, state }, needs)) = chain.end_capture() else {
+            let Some((Stream { runtime, state, .. }, needs)) = chain.end_capture() else {
                 return invalid(
                     "this operation gives the device nothing to do, so there is no graph to capture",
                 );

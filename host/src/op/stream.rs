@@ -5,30 +5,40 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::error::invalid;
 use crate::runtime::{End, Runtime, StreamState};
-use crate::{Device, Result};
+use crate::{Device, Error, Result};
 
 /// Runs what it is given in order. Different streams run side by side. Clones are the same stream.
 #[derive(Clone)]
 pub struct Stream {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) state: Arc<StreamState>,
+    /// It records one chain for a graph, and runs nothing. The reactor does not know it.
+    pub(super) captures: bool,
 }
 
 impl Device {
     /// A new stream.
     pub fn stream(&self) -> Result<Stream> {
-        Stream::of(&self.runtime)
+        Ok(Stream { runtime: self.runtime.clone(), state: self.runtime.stream()?, captures: false })
     }
 }
 
 impl Stream {
-    pub(crate) fn of(runtime: &Arc<Runtime>) -> Result<Self> {
-        Ok(Self { runtime: runtime.clone(), state: runtime.stream()? })
+    pub(super) fn capturing(runtime: &Arc<Runtime>) -> Result<Self> {
+        let state =
+            StreamState::new(&runtime.heap).and_then(|state| state.raw.begin_capture().map(|()| state));
+        Ok(Self {
+            runtime: runtime.clone(),
+            state: state.map_err(|error| runtime.explain(error))?,
+            captures: true,
+        })
     }
 
-    /// Waits for all the operations that it has been given.
+    /// Waits for all the operations that it has been given. It fails if an abort has found any of them
+    /// unfinished since the last call.
     pub async fn finish(&self) -> Result<()> {
-        self.runtime.wait(&End::Mark(self.state.tail())).await
+        self.runtime.wait(&End::Mark(self.state.tail())).await?;
+        if self.state.take_abort() { Err(Error::Aborted) } else { Ok(()) }
     }
 
     /// Its `CUstream`, or `None` on the simulator. It is good for as long as a clone of this lasts.

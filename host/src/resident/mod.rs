@@ -38,6 +38,8 @@ const MOST_PAYLOAD_BYTES: u64 = 1 << 32;
 /// kernel leave for good, and never blocks.
 pub struct Resident<Q, A> {
     handle: Handle,
+    /// So that an `Arc` among them stays shared, and cannot be written.
+    _arguments: Box<dyn Send + Sync>,
     kinds: PhantomData<fn(Q) -> A>,
 }
 
@@ -55,7 +57,7 @@ impl Device {
     pub async fn resident<P: Message, Q: Message, A: Answer>(
         &self,
         kernel: Kernel<P, Share<Requests<Q, A>>>,
-        mut arguments: impl Argument<P::Wire> + 'static,
+        mut arguments: impl Argument<P::Wire> + Send + Sync + 'static,
         serving: Serving,
     ) -> Result<Resident<Q, A>> {
         let (runtime, image, most) = (&self.runtime, kernel.image(), self.processors());
@@ -93,6 +95,7 @@ impl Device {
             unsafe { Service::start(runtime, (image, serving), (encoder.words, encoder.accesses), rings) }?;
         Ok(Resident {
             handle: Handle { runtime: runtime.clone(), service, waiting: Arc::default() },
+            _arguments: Box::new(arguments),
             kinds: PhantomData,
         })
     }
@@ -163,15 +166,17 @@ impl<Q: Message, A: Answer> Resident<Q, A> {
     }
 
     /// Refuses new calls, lets the kernel finish those that have begun, and waits until it has left.
+    ///
+    /// A call that still waits for room must go on being polled, or be dropped.
     pub async fn shutdown(&self) -> Result<()> {
         let Handle { runtime, service, waiting } = &self.handle;
         service.is_shut.store(true, Relaxed);
-        runtime.wait(&End::Zero(waiting.clone())).await?;
-        while let Some(end) = service.drain() {
+        loop {
+            runtime.wait(&End::Zero(waiting.clone())).await?;
+            let Some(end) = service.drain() else { return Ok(()) };
             runtime.wait(&end).await?;
             service.settle(runtime);
         }
-        Ok(())
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Request<'a> {
     keeps_items: bool,
     /// Set once the kernel has paused it.
     progress: Option<u32>,
+    /// The device's count of aborts when it was sent.
+    aborts: u64,
     sent: Option<(Seats, Arc<Call>)>,
 }
 
@@ -37,7 +39,7 @@ enum Delay {
 
 impl<'a> Request<'a> {
     pub fn new(handle: &'a Handle, size: u32, keeps_items: bool) -> Self {
-        Self { handle, size, keeps_items, progress: None, sent: None }
+        Self { handle, size, keeps_items, progress: None, aborts: 0, sent: None }
     }
 
     /// The words of the next item, and whether it is the last. `None` if the kernel ended with no further one.
@@ -66,6 +68,7 @@ impl<'a> Request<'a> {
             match outcome {
                 Outcome::Answered(words) => return Ok(Some((words, true))),
                 Outcome::Ended => return Ok(None),
+                Outcome::Paused(_) if runtime.control.aborts() != self.aborts => return Err(Error::Aborted),
                 Outcome::Paused(progress) => self.progress = Some(progress),
                 Outcome::Failed(error) => return Err(error),
             }
@@ -84,6 +87,7 @@ impl<'a> Request<'a> {
         let (mut has_turn, mut counted) = (false, None);
         loop {
             runtime.healthy()?;
+            self.aborts = runtime.control.aborts();
             let delay =
                 if has_turn || service.line.is_empty() { self.try_send(body)? } else { Some(Delay::Full) };
             let Some(delay) = delay else { return Ok(()) };
@@ -131,11 +135,19 @@ impl<'a> Request<'a> {
         };
         let mut encoder = Encoder::new(runtime, purpose);
         body.encode(&mut encoder)?;
-        let Encoder { words, accesses, .. } = encoder;
+        let Encoder { words, accesses, purpose, .. } = encoder;
         let writes = service.writes || accesses.iter().any(|access| access.writes);
         let message = Message { body: &words, progress: self.progress.unwrap_or(0), writes };
         let send = || rings.send(seats, call, message);
         if accesses.is_empty() && send() {
+            // The device takes two microseconds to ask for the payload, in which a lone caller has nothing to do.
+            if let Purpose::Request { rings: memory, room } = purpose
+                && let used = (rings.payload(seats).start..room.start)
+                && !used.is_empty()
+                && rings.load() == 1
+            {
+                memory.share(used);
+            }
             return Ok(None);
         }
 

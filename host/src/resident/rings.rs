@@ -117,6 +117,11 @@ impl<M: Mapped> Rings<M> {
         self.open.load(Relaxed)
     }
 
+    /// How many slots are not free.
+    pub fn load(&self) -> u32 {
+        self.loads.iter().map(|load| u32::from(load.load(Relaxed))).sum()
+    }
+
     /// How many more calls to one block there is room for.
     pub fn room(&self) -> u32 {
         self.loads

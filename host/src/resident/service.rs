@@ -4,6 +4,7 @@
 //! idle, when another kernel needs the room, and after a longest stay, and the next call launches it again.
 //! The host decides, and says so through the rings, so every block leaves at the same point.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Condvar, LazyLock, Mutex};
@@ -29,8 +30,6 @@ const MOST_KEPT_BYTES: usize = 64 << 20;
 /// was launched, so a resident one then leaves and returns before it is sent any that is newer.
 static SANITIZED: LazyLock<bool> =
     LazyLock::new(|| std::env::vars_os().any(|(name, _)| name.to_string_lossy().starts_with("NV_SANITIZER")));
-/// Numbers the stays of all kernels.
-static STAYS: AtomicU64 = AtomicU64::new(1);
 
 pub struct Service {
     image: Image,
@@ -59,14 +58,13 @@ struct State {
 }
 
 struct Stay {
-    number: u64,
     start: Instant,
     end: Mark,
     /// The device's counts of aborts and of allocations, at its start.
     aborts: u64,
     allocations: u64,
     /// What requests have named. A task can keep a matrix after it has answered, but not after its kernel.
-    held: Vec<Arc<Allocation>>,
+    held: BTreeMap<usize, Arc<Allocation>>,
 }
 
 impl Mapped for Arc<Allocation> {
@@ -143,7 +141,7 @@ impl Service {
     pub fn evict(&self, allocation: &Arc<Allocation>) -> Option<End> {
         let state = lock(&self.state);
         let stay =
-            state.stay.as_ref().filter(|stay| stay.held.iter().any(|held| Arc::ptr_eq(held, allocation)))?;
+            state.stay.as_ref().filter(|stay| stay.held.contains_key(&Arc::as_ptr(allocation).addr()))?;
         self.rings.close(true);
         Some(End::Mark(stay.end.clone()))
     }
@@ -186,10 +184,10 @@ impl Service {
         if let Some(blocker) = order.blocker(runtime, work)? {
             return Ok(Some(blocker));
         }
-        let (number, end) = (STAYS.fetch_add(1, Relaxed), self.stream.advance(order, &self.accesses));
+        let end = self.stream.advance(order, &self.accesses);
         let mut state = lock(&self.state);
         let stay =
-            Stay { number, start: Instant::now(), end: end.clone(), aborts, allocations, held: Vec::new() };
+            Stay { start: Instant::now(), end: end.clone(), aborts, allocations, held: BTreeMap::new() };
         state.stay.insert(stay).hold(accesses);
         self.rings.open();
         // Before anybody can dismiss it, so that every stay serves a request however short it is.
@@ -223,7 +221,7 @@ impl Service {
         let unanswered = if aborted { Error::Aborted } else { Error::Unanswered(self.name()) };
         self.rings.abandon(&runtime.healthy().err().unwrap_or(unanswered));
         // It has let go when the lock is next had. A free calls the driver, so that comes after.
-        let unused: Vec<_> = stay.held.into_iter().filter_map(Arc::into_inner).collect();
+        let unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
         drop((state, unused));
     }
 
@@ -232,7 +230,8 @@ impl Service {
         self.rings.collect_all();
         self.line.advance(self.rings.room());
         let state = lock(&self.state);
-        let kept = state.stay.iter().flat_map(|stay| &stay.held).filter(|held| Arc::strong_count(held) == 1);
+        let kept =
+            state.stay.iter().flat_map(|stay| stay.held.values()).filter(|held| Arc::strong_count(held) == 1);
         if kept.map(|held| held.memory.bytes().max(4096)).sum::<usize>() > MOST_KEPT_BYTES {
             self.rings.close(true);
         }
@@ -268,9 +267,8 @@ impl Service {
 
 impl Stay {
     fn hold(&mut self, accesses: &[Access]) {
-        let new = accesses
-            .iter()
-            .filter(|access| access.allocation.held_by.swap(self.number, Relaxed) != self.number);
-        self.held.extend(new.map(|access| access.allocation.clone()));
+        for Access { allocation, .. } in accesses {
+            self.held.entry(Arc::as_ptr(allocation).addr()).or_insert_with(|| allocation.clone());
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! Memory that remembers who is using it.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use gpu_executor::abi::TensorMap;
@@ -10,10 +9,11 @@ use crate::Result;
 use crate::driver::Memory;
 use crate::sync::lock;
 
+/// Past so many different windows of one buffer, kernels do without the copy engine.
+const MOST_MAPS: usize = 1024;
+
 pub struct Allocation {
     pub memory: Memory,
-    /// The last stay of a resident kernel that holds on to it.
-    pub held_by: AtomicU64,
     /// Until when it is used, and whether that writes.
     uses: Mutex<Vec<(End, bool)>>,
     maps: Mutex<Vec<(TensorMap, Memory)>>,
@@ -28,18 +28,21 @@ pub struct Access {
 
 impl Allocation {
     pub fn new(memory: Memory) -> Arc<Self> {
-        Arc::new(Self { memory, held_by: AtomicU64::new(0), uses: Mutex::default(), maps: Mutex::default() })
+        Arc::new(Self { memory, uses: Mutex::default(), maps: Mutex::default() })
     }
 
     pub fn access(self: &Arc<Self>, writes: bool) -> Access {
         Access { allocation: self.clone(), writes }
     }
 
-    /// The address of a tensor map of a part of this memory. It lasts as long as the memory does.
+    /// The address of a tensor map of a part of this memory, or 0. It lasts as long as the memory does.
     pub fn tensor_map(&self, runtime: &Runtime, map: TensorMap) -> Result<u64> {
         let mut maps = lock(&self.maps);
         if let Some((_, memory)) = maps.iter().find(|(known, _)| *known == map) {
             return Ok(memory.address());
+        }
+        if maps.len() == MOST_MAPS {
+            return Ok(0);
         }
         let memory = runtime.heap.tensor_map(map)?;
         let address = memory.address();

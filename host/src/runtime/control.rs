@@ -1,8 +1,8 @@
 //! The control record: how the host asks kernels to abort, and how they print and report a panic.
 
 use std::io::Write;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, mpsc};
 
 use gpu_executor::abi::{control, render};
@@ -20,8 +20,9 @@ pub struct Control {
     capture: Mutex<Option<mpsc::Sender<String>>>,
     /// Whether lines are on their way there, which somebody who finds the log empty must wait for.
     is_draining: AtomicBool,
-    /// How many aborts there have been. Whoever changes the record's flag holds this.
-    aborts: Mutex<u64>,
+    /// Whoever changes the record's flag for aborts holds this.
+    flag: Mutex<()>,
+    aborts: AtomicU64,
 }
 
 impl Control {
@@ -44,7 +45,8 @@ impl Control {
             _log_cursor: cursor,
             capture: Mutex::default(),
             is_draining: AtomicBool::new(false),
-            aborts: Mutex::default(),
+            flag: Mutex::default(),
+            aborts: AtomicU64::new(0),
         })
     }
 
@@ -54,19 +56,19 @@ impl Control {
     }
 
     pub fn abort(&self) {
-        let mut aborts = lock(&self.aborts);
-        *aborts += 1;
-        self.record.word(control::ABORT).store(1, Relaxed);
+        let _flag = lock(&self.flag);
+        self.aborts.fetch_add(1, Release);
+        self.record.word(control::ABORT).store(1, Release);
     }
 
     /// Work during which this count changes has been aborted.
     pub fn aborts(&self) -> u64 {
-        *lock(&self.aborts)
+        self.aborts.load(Acquire)
     }
 
     /// Lets kernels run again after an abort, unless `aborted` finds one that has still to end.
     pub fn end_abort_unless<T>(&self, aborted: impl FnOnce() -> Option<T>) -> Option<T> {
-        let (_aborts, flag) = (lock(&self.aborts), self.record.word(control::ABORT));
+        let (_held, flag) = (lock(&self.flag), self.record.word(control::ABORT));
         if flag.load(Relaxed) == 0 {
             return None;
         }

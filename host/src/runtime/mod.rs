@@ -80,7 +80,8 @@ impl Runtime {
 
     /// After a trap every driver call fails. Gives the cause instead of that symptom.
     pub fn explain(&self, error: Error) -> Error {
-        self.streams().iter().for_each(|stream| self.look_for_fault(stream));
+        // Any stream tells of it, but asking one that another library captures on would spoil that.
+        self.look_for_fault(&self.own_streams.0[0]);
         self.fault.get().cloned().unwrap_or(error)
     }
 
@@ -128,6 +129,7 @@ impl Runtime {
 
     /// Ends every kernel that has been launched, as soon as it waits for anything.
     pub fn abort(&self) {
+        self.streams().iter().for_each(StreamState::note_abort);
         self.control.abort();
         self.services().iter().for_each(|service| service.dismiss());
     }
@@ -175,16 +177,18 @@ impl Runtime {
         let pauses = services.iter().filter_map(|service| service.tend());
         let pause = pauses.chain((now - times.0 < LINGER).then_some(RELAXED)).min();
         drop((busy, services));
-        self.forget_unused();
-        if pause.is_none() && self.heap.spare_bytes() > SPARE_BYTES {
-            self.alone(|| self.heap.free_spare());
-        }
+        self.forget_unused(pause.is_none());
         pause
     }
 
-    fn forget_unused(&self) {
-        if let Ok(mut order) = self.order.try_lock() {
-            order.forget_ended();
+    fn forget_unused(&self, is_idle: bool) {
+        // The free waits for every kernel, and a kernel may wait for the reactor. So none may be running.
+        if let Ok(mut order) = self.order.try_lock()
+            && order.forget_ended()
+            && is_idle
+            && self.heap.spare_bytes() > SPARE_BYTES
+        {
+            self.heap.free_spare();
         }
         // Dropping these calls the driver, so it comes after the locks.
         let services: Vec<_> = lock(&self.services).extract_if(.., |service| service.is_gone()).collect();

@@ -33,7 +33,7 @@ pub struct Order {
 type Name = (usize, usize);
 
 fn name(image: &Image) -> Name {
-    (image.ptx.map_or(0, |ptx| ptx.as_ptr().addr()), image.name.as_ptr().addr())
+    (image.ptx.map_or(0, |ptx| ptx.address()), image.name.as_ptr().addr())
 }
 
 struct Tenant {
@@ -118,8 +118,10 @@ impl Order {
         signalled
     }
 
-    pub(super) fn forget_ended(&mut self) {
+    /// Tells whether that was all of them.
+    pub(super) fn forget_ended(&mut self) -> bool {
         self.tenants.retain(|tenant| !tenant.end.is_done());
+        self.tenants.is_empty()
     }
 
     /// Makes a tenant of `work`, and gives the ends of those that it must wait for.

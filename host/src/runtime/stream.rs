@@ -22,6 +22,8 @@ pub struct StreamState {
     signalled: AtomicU64,
     /// It has failed, and will do nothing more.
     stopped: AtomicBool,
+    /// It had work at an abort, since it was last asked.
+    aborted: AtomicBool,
     held: Mutex<VecDeque<(u64, Arc<Allocation>)>>,
 }
 
@@ -33,7 +35,7 @@ pub struct Mark {
 }
 
 impl StreamState {
-    pub(super) fn new(heap: &Arc<Heap>) -> Result<Arc<Self>> {
+    pub fn new(heap: &Arc<Heap>) -> Result<Arc<Self>> {
         let mut reached = heap.allocate(8, Place::Mapped)?;
         reached.clear();
         Ok(Arc::new(Self {
@@ -42,6 +44,7 @@ impl StreamState {
             issued: AtomicU64::new(0),
             signalled: AtomicU64::new(0),
             stopped: AtomicBool::new(false),
+            aborted: AtomicBool::new(false),
             held: Mutex::default(),
         }))
     }
@@ -92,6 +95,15 @@ impl StreamState {
 
     pub(super) fn stop(&self) {
         self.stopped.store(true, Release);
+    }
+
+    /// Called before the kernels are told.
+    pub(super) fn note_abort(self: &Arc<Self>) {
+        self.aborted.fetch_or(!self.tail().is_done(), Release);
+    }
+
+    pub fn take_abort(&self) -> bool {
+        self.aborted.swap(false, Acquire)
     }
 
     /// Lets go of what it has finished with.

@@ -3,7 +3,8 @@
 use core::time::Duration;
 
 use gpu_executor::{
-    Atomics, Chunks, DisjointSlice, DisjointTiles, Group, Roles, Slice, Warp, kernel, task, thread, time,
+    Atomics, Chunks, Counters, DisjointSlice, DisjointTiles, Group, List, Roles, Slice, Warp, kernel, task,
+    thread, time,
 };
 
 /// Waits until the host has opened a gate, and then copies.
@@ -43,4 +44,10 @@ pub fn label_tiles(mut tiles: DisjointTiles<u32>) {
             *value += (index.get() << 16 | row << 8 | column) as u32;
         }
     }
+}
+
+/// Its blocks could wait for each other.
+#[kernel]
+pub fn listed_counters(_: List<Counters>) -> impl Roles {
+    Warp::role(|_| (async {},))
 }

@@ -56,7 +56,10 @@ fn a_switch_runs_every_task_as_a_state_machine() {
         #[kernel] pub fn example() -> impl Roles { Warp::role(|_| once()) }",
     );
     let reads = |scratch: &Scratch| {
-        scratch.write("src/main.rs", "fn main() { print!(\"{}\", scratch::example().image().ptx.unwrap()) }");
+        scratch.write(
+            "src/main.rs",
+            "fn main() { print!(\"{}\", scratch::example().image().ptx.unwrap().text()) }",
+        );
         let ptx = scratch.cargo(&["run"]).says(".entry example").text.clone();
         ptx.matches(READ).count()
     };

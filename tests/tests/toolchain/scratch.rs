@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 const MAIN: &str = r#"
 fn main() {
     let wanted = std::env::args().nth(1).unwrap_or_default();
-    println!("embedded: {}", scratch::example().image().ptx.is_ok_and(|ptx| ptx.contains(&wanted)));
+    println!("embedded: {}", scratch::example().image().ptx.is_ok_and(|ptx| ptx.text().contains(&wanted)));
     for backend in [gpu_host::Backend::Cuda, gpu_host::Backend::Auto] {
         match gpu_host::Device::open_for(backend, scratch::example()) {
             Ok(device) => println!("{backend:?}: {device}"),

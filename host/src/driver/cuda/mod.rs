@@ -107,12 +107,12 @@ impl Context {
 
     fn function(&self, image: &Image) -> Result<sys::CUfunction> {
         let ptx = image.ptx.map_err(|reason| Error::Unavailable(reason.into()))?;
-        if let Some(function) = lock(&self.functions).get(&ptx.as_ptr().addr()) {
+        if let Some(function) = lock(&self.functions).get(&ptx.address()) {
             return Ok(function.0);
         }
         self.enter()?;
         let text = |text: &str| CString::new(text).map_err(|error| Error::Invalid(error.to_string()));
-        let (source, name) = (text(ptx)?, text(image.name)?);
+        let (source, name) = (text(&ptx.text())?, text(image.name)?);
         let (mut module, mut function) = (null_mut(), null_mut());
         let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: both strings end in a zero, and the other pointers are to locals.
@@ -121,7 +121,7 @@ impl Context {
             call!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
             call!(cuFuncSetAttribute(function, limit, image.shared_bytes as i32))?;
         }
-        lock(&self.functions).insert(ptx.as_ptr().addr(), Handle(function));
+        lock(&self.functions).insert(ptx.address(), Handle(function));
         Ok(function)
     }
 }

@@ -9,6 +9,7 @@ use crate::harness::{fails_with, tests};
 
 tests! {
     values_come_back_in_every_layout: 1,
+    a_buffer_can_have_any_number_of_windows: 1,
     wrong_shapes_are_errors: 1,
     too_much_memory_is_an_error_that_passes: 1,
 }
@@ -45,5 +46,17 @@ async fn wrong_shapes_are_errors(device: Device, _: Rng) -> Result<()> {
 async fn too_much_memory_is_an_error_that_passes(device: Device, _: Rng) -> Result<()> {
     fails_with(device.zeros::<f32>((1 << 20, 1 << 20)).await, "out of GPU memory: 4398046511104 more bytes")?;
     ensure!(device.upload((1, 2), &[1u32, 2]).await?.to_host_vec().await? == [1, 2]);
+    Ok(())
+}
+
+/// Past the first 1024 they have no tensor maps.
+async fn a_buffer_can_have_any_number_of_windows(device: Device, _: Rng) -> Result<()> {
+    let (from, mut small) = (device.arange::<u32>((1030, 200)).await?, device.zeros((1, 4)).await?);
+    for row in 0..1030 {
+        device.launch(copy_u32(), 1, (from.window(row..row + 1, 0..4)?, &mut small)).await?;
+    }
+    let copy = device.launch(copy_u32(), 2, (from.window(3..153, 4..175)?, device.zeros((150, 171))));
+    let expected = (3..153).flat_map(|row| (4..175).map(move |column| row * 200 + column));
+    ensure!(copy.map(|(_, to)| to).to_host_vec().await?.into_iter().eq(expected));
     Ok(())
 }

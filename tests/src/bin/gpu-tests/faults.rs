@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use futures_util::future::join_all;
-use gpu_host::{Device, Error, Panic, Simulator};
+use gpu_host::{Device, Error, LaunchConfig, Panic, Policy, Simulator};
 use gpu_test_kernels::faults::{ASSERT_LINE, FILE, INDEX_LINE, hangs, panics, panics_on_zero};
+use gpu_test_kernels::ops::scale_add;
 use gpu_test_kernels::queue::relay;
 
 use crate::gate::{Gate, poll_once};
@@ -17,6 +18,7 @@ tests! {
     a_panic_says_where_and_ruins_the_device: 2 fatal,
     a_panic_in_one_lane_says_where: 2 fatal,
     a_panic_fails_every_pending_request: 2 fatal,
+    a_read_on_another_stream_hears_of_a_panic: 8 fatal,
     a_hang_has_a_way_out: 4,
 }
 
@@ -67,6 +69,13 @@ async fn a_panic_fails_every_pending_request(device: Device, _: Rng) -> Result<(
     }
     ensure!(panic_of(resident.call(1).await)? == panic && panic_of(device.ones::<u8>(1).await)? == panic);
     Ok(())
+}
+
+async fn a_read_on_another_stream_hears_of_a_panic(device: Device, _: Rng) -> Result<()> {
+    let (grid, short) = (LaunchConfig::for_num_elems(2), device.ones::<u32>(1));
+    let launch = device.launch(scale_add(), grid, (1, short, device.ones::<u32>(2)));
+    let (_, _, y) = launch.start(&Policy::single(&device.stream()?)).await?;
+    panic_of(y.to_host_vec().await).map(drop)
 }
 
 async fn a_hang_has_a_way_out(device: Device, _: Rng) -> Result<()> {

@@ -5,10 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use gpu_executor::{bf16, f16};
-use gpu_host::{Buffer, Device, DeviceOp, LaunchConfig, Layout, PerTile, Policy, Simulator, value, zip};
+use gpu_executor::{Matrix, bf16, f16};
+use gpu_host::{
+    Buffer, Device, DeviceOp, LaunchConfig, Layout, PerTile, Policy, Rows, Serving, Simulator, value, zip,
+};
+use gpu_kernels::Activation;
+use gpu_kernels::mlp::narrow::narrow_f32;
 use gpu_test_kernels::exchange::chain_in_place;
-use gpu_test_kernels::ops::{label_tiles, scale_add};
+use gpu_test_kernels::ops::{label_tiles, listed_counters, scale_add};
 
 use crate::gate::Gate;
 use crate::harness::{fails_with, tests};
@@ -27,6 +31,7 @@ tests! {
     a_graph_replays_on_new_inputs: 2,
     a_graph_starts_its_exchanges_afresh: 2,
     what_a_graph_cannot_hold_is_refused: 1,
+    what_a_list_or_a_resident_kernel_was_given_stays_shared: 1,
 }
 
 const LEN: usize = 300;
@@ -251,10 +256,32 @@ async fn a_graph_starts_its_exchanges_afresh(device: Device, _: Rng) -> Result<(
 async fn what_a_graph_cannot_hold_is_refused(device: Device, _: Rng) -> Result<()> {
     fails_with(device.ones::<u32>(1).to_host_vec().capture().await, "read its buffers after a replay")?;
     fails_with(value(1).capture().await, "nothing to do")?;
+    let too_much = zip!(device.ones::<u32>(1), device.zeros::<u32>((1 << 20, 1 << 20)));
+    fails_with(too_much.capture().await, "out of GPU memory")?;
+    let escaped = device.with_context(|context| device.ones::<u32>(1).sync_on(context.stream()));
+    fails_with(escaped.capture().await, "belongs to the capture")?;
     let (inside, outside) = zip!(device.ones::<u32>(1), device.ones::<u32>(1)).unzip();
     let mut graph = inside.capture().await?;
     fails_with(outside.await, "part of a graph")?;
     fails_with(graph.replay().capture().await, "cannot be captured")?;
     ensure!(graph.value().to_host_vec().await? == [1]);
     Ok(())
+}
+
+async fn what_a_list_or_a_resident_kernel_was_given_stays_shared(device: Device, _: Rng) -> Result<()> {
+    let mut shared = device.ones::<f32>(1).arc().await?;
+    let list = device.list::<Matrix<f32>>(vec![shared.clone()]).await?;
+    ensure!(Arc::get_mut(&mut shared).is_none());
+    drop(list);
+    let layers = device.list(vec![(shared.clone(), shared.clone(), Activation::None)]).await?;
+    let resident = device.resident(narrow_f32(), (layers,), Serving::new()).await?;
+    ensure!(Arc::get_mut(&mut shared).is_none() && resident.call(Rows::new((1, 1), &[2.0])).await? == [3.0]);
+    drop(resident);
+    ensure!(Arc::get_mut(&mut shared).is_some());
+
+    let counters = device.list(vec![device.zeros::<u32>(1).await?]).await?;
+    fails_with(
+        device.launch(listed_counters(), device.processors() + 1, (counters,)).await,
+        "must all run at once",
+    )
 }

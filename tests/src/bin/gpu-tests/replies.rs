@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
-use gpu_host::{Device, DevicePool, Error, Resident, Serving, Simulator};
+use gpu_host::{Device, DevicePool, Error, Policy, Resident, Serving, Simulator};
 use gpu_test_kernels::errands::{CANCELLED, Errand, PUSHED, REASON, errands, mirror, scales};
 use gpu_test_kernels::faults::panics;
 
@@ -25,6 +25,7 @@ tests! {
     callers_wait_their_turn_when_the_rings_are_full: 2,
     forgotten_calls_give_their_slots_back: 1,
     shutdown_drains_and_then_refuses: 2,
+    an_abort_ends_held_and_pausing_requests: 4,
     a_call_can_block: 1,
     a_pool_picks_the_least_loaded_device: 1,
 }
@@ -178,6 +179,21 @@ async fn shutdown_drains_and_then_refuses(device: Device, _: Rng) -> Result<()> 
     ensure!(resident.call(Errand::Echo(1)).await == Err(Error::ShutDown("errands")));
     let (answers, ()) = gate.holds(async { tokio::try_join!(try_join_all(calls), shutdown) }).await??;
     ensure!(answers == [1; 40] && resident.statistics().queue_depth == 0);
+    Ok(())
+}
+
+async fn an_abort_ends_held_and_pausing_requests(device: Device, _: Rng) -> Result<()> {
+    let (gate, resident) = start(&device, forever().blocks(2)).await?;
+    let (x, mut y, stream) = (device.ones(1).await?, device.ones(1).await?, device.stream()?);
+    gate.copy(&x, &mut y).start(&Policy::single(&stream)).await?;
+    let abort = async {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        device.abort();
+    };
+    let endless = resident.call(Errand::Count { to: u32::MAX, answers: true });
+    let (held, endless, ()) = tokio::join!(resident.call(Errand::Hold), endless, abort);
+    ensure!(held == Err(Error::Aborted) && endless == held && stream.finish().await == Err(Error::Aborted));
+    ensure!(resident.call(Errand::Echo(1)).await? == 1 && stream.finish().await.is_ok());
     Ok(())
 }
 
