@@ -4,7 +4,7 @@ use core::ops::{Add, Sub};
 pub use core::time::Duration;
 
 use crate::future::{Either, select};
-use crate::queue::Deadline;
+use crate::queue::{self, Deadline};
 use crate::{Group, Plain, Task, task, wait};
 
 /// A time on the clock that all blocks share, from [`Group::now`].
@@ -37,7 +37,9 @@ pub fn sleep(group: impl Group, duration: Duration) -> impl Task<Output = ()> {
 
 /// Waits until `deadline`. Cancelling it has no effect.
 pub fn sleep_until<G: Group>(_: G, deadline: Instant) -> impl Task<Output = ()> {
-    wait::until::<G, _, _>(Deadline::<false>(deadline.0), drop)
+    wait::until::<G, _, _>(Deadline::<false>(deadline.0), |Deadline(ended)| {
+        queue::abort_at_times(G::WARPS, ended)
+    })
 }
 
 /// The time of a [`timeout`] ran out.

@@ -44,6 +44,15 @@ pub fn looks_for_abort(round: u32) -> bool {
     round.is_multiple_of(ABORT_EVERY)
 }
 
+/// Looks for an abort if `nanoseconds` falls in one microsecond of 64. A loop of short sleeps has no wait that is
+/// long enough to do that, and nowhere to count them.
+#[inline]
+pub fn abort_at_times(warps: u32, nanoseconds: u64) {
+    if (nanoseconds >> 10).is_multiple_of(64) && aborting(0) {
+        abort_together(warps);
+    }
+}
+
 /// Ends the `warps` of this task, each of which is waiting by itself. Returns if they do not all come.
 ///
 /// The others may have seen the wait end, and would hang at their next barrier without this warp.

@@ -23,7 +23,7 @@ mod watch;
 
 use core::task::{Context, Poll};
 
-pub use backoff::{Backoff, abort_together};
+pub use backoff::{Backoff, abort_at_times, abort_together};
 pub use condition::{AtLeast, Condition, Deadline, Differs, Never, Phase, has_reached};
 pub use round::Round;
 use waker::Polling;

@@ -16,10 +16,15 @@ use crate::sync::lock;
 const LOOKING: (Duration, u32) = (Duration::from_micros(100), 4);
 /// For this long it keeps the thread within one poll, if no other wait has used the thread since its last.
 const SPIN: Duration = Duration::from_micros(20);
+/// After so many such waits in a row, only one in so many begins by yielding, to see whether it is still alone.
+/// A yield has tokio wake another worker. It is prime, so that it falls on every call of a repeated `join`.
+const STREAK: u32 = 17;
 
 thread_local! {
     /// Tells which wait last yielded on this thread.
     static LAST: Cell<usize> = const { Cell::new(0) };
+    /// How many waits in a row have had this thread to themselves, and were short.
+    static ALONE: Cell<u32> = const { Cell::new(0) };
 }
 
 /// Something to wait for.
@@ -64,10 +69,17 @@ impl Runtime {
         };
         std::future::poll_fn(|context| {
             let name = (&raw const start).addr();
-            let is_alone = LAST.replace(name) == name && polls > 0 && parked.0.is_none();
+            let (was_last, streak) = (LAST.replace(name) == name, ALONE.get());
+            let is_alone = match polls {
+                0 => streak > STREAK && !streak.is_multiple_of(STREAK),
+                _ => was_last && parked.0.is_none(),
+            };
+            let is_short = polls == 0 || (polls == 1 && is_alone);
+            ALONE.set(if is_short { streak } else { 0 });
             let spin = is_alone.then(|| Instant::now() + SPIN);
             loop {
                 if is_over() {
+                    ALONE.set(ALONE.get().wrapping_add((is_alone && is_short).into()));
                     return Poll::Ready(());
                 }
                 if spin.is_none_or(|until| Instant::now() > until) {
