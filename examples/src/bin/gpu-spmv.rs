@@ -43,7 +43,7 @@ async fn run(target: Target) -> Result<()> {
         let mut best = Duration::MAX;
         for _ in 0..runs {
             let (mut y, backlog) =
-                (device.upload(rows, &vec![f32::NAN; rows]).await?, device.backlog(8192).await?);
+                (device.upload(rows, vec![f32::NAN; rows]).await?, device.backlog(8192).await?);
             let (operands, start) = (((&starts, &columns, &values), &x, &mut y), Instant::now());
             device.launch(spmv(), device.processors(), (operands, steals, backlog)).await?;
             best = best.min(start.elapsed());

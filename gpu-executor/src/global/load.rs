@@ -45,17 +45,18 @@ fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, to: u32, top: u32, l
     arch::per_lane(|lane| {
         let (row, byte) = (lane.index() / 8, lane.index() % 8 * 16);
         let (first, mut address) = (swizzle(row, byte), matrix.locate(top + row, left + byte / T::BYTES).1);
-        let mut load = |down: u32, bytes: Option<u32>| {
+        let mut load = |turn: u32, bytes: Option<u32>| {
+            let down = turn * 4;
             // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
             unsafe { copy::load_unit(to + (first ^ (down % 8 * 16)) + down * BOX_WIDTH, address, bytes) };
             address = address.wrapping_add(4 * stride);
         };
         if is_whole {
-            seq_macro::seq!(TURN in 0..16 { load(TURN * 4, None); });
+            seq_macro::seq!(TURN in 0..16 { load(TURN, None); });
         } else {
             let bytes = columns.saturating_sub(byte / T::BYTES).min(16 / T::BYTES) * T::BYTES;
-            for down in (0..arch::opaque(BOX_ROWS)).step_by(4) {
-                load(down, Some(if row + down < rows { bytes } else { 0 }));
+            for turn in 0..arch::opaque(BOX_ROWS) / 4 {
+                load(turn, Some(if row + turn * 4 < rows { bytes } else { 0 }));
             }
         }
     });

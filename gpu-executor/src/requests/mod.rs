@@ -58,7 +58,6 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
         wait::retry::<Warp, _, _, _>(move || Self::try_recv(rings, Rings::of::<Q, A>(payload)))
     }
 
-    #[expect(clippy::type_complexity)]
     fn try_recv(rings: Words, layout: Rings) -> Result<Option<Request<Q, A>>, (AtLeast<true>, Never)> {
         let number = shared::load(header::request_cursor());
         let (entry, next) = (layout.entry(number), number.wrapping_add(1));

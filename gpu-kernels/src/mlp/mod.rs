@@ -72,7 +72,7 @@ where
                     warp.take(for_activations),
                     warp.take(activations.sender),
                 ),
-                serve::reply(warp, warp.take((for_reply, replies))),
+                serve::reply(warp, warp.take(for_reply), warp.take(replies)),
             )
         }),
         Warp::role(move |warp| {

@@ -26,7 +26,8 @@ pub async fn intake<T: Float>(
 #[task]
 pub async fn reply<T: Float>(
     warp: Warp,
-    (mut jobs, mut replies): (Receiver<Value<Job<T>>, Warp>, Receiver<Answer, Warp>),
+    mut jobs: Receiver<Value<Job<T>>, Warp>,
+    mut replies: Receiver<Answer, Warp>,
 ) -> Option<()> {
     loop {
         let job = jobs.recv().await?;

@@ -16,8 +16,11 @@ use crate::{DeviceFuture, DeviceOp, Result};
 pub struct SharedOp<'a, T> {
     /// The chain that runs it, and whether that is captured.
     first: Arc<OnceLock<(Chain, bool)>>,
-    ran: Shared<BoxFuture<'a, Result<(T, Vec<Tail>)>>>,
+    ran: Shared<BoxFuture<'a, Ran<T>>>,
 }
+
+/// Its value, and what must end before that is whole.
+type Ran<T> = Result<(T, Vec<Tail>)>;
 
 impl<'a, T: Clone + Send + Sync + 'a> DeviceOp<'a, T> {
     /// Lets it be cloned. For a buffer, call [`arc`](Self::arc) first.

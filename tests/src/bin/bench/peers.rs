@@ -29,10 +29,8 @@ impl Peer {
     /// `w` has a row for each input.
     pub fn new(w: &[f32], v: &[f32]) -> Result<Self> {
         // SAFETY: loading NVIDIA's library runs only its own initializers.
-        ensure!(
-            unsafe { nvrtc::sys::is_culib_present() },
-            "the peers are CUDA C++: put libnvrtc on LD_LIBRARY_PATH"
-        );
+        let present = unsafe { nvrtc::sys::is_culib_present() };
+        ensure!(present, "the peers are CUDA C++: put libnvrtc on LD_LIBRARY_PATH");
         let options = nvrtc::CompileOptions { arch: Some("compute_90"), ..Default::default() };
         let ptx = std::ffi::CString::new(
             nvrtc::compile_ptx_with_opts(include_str!("peers.cu"), options)?.to_src(),

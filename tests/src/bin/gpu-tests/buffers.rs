@@ -33,7 +33,7 @@ async fn values_come_back_in_every_layout(device: Device, mut rng: Rng) -> Resul
 
 async fn wrong_shapes_are_errors(device: Device, _: Rng) -> Result<()> {
     let mut buffer = device.zeros::<u32>((4, 4)).await?;
-    fails_with(device.upload((2, 3), &[0u32; 5]).await, "5 values do not make a matrix of 2 x 3")?;
+    fails_with(device.upload((2, 3), [0u32; 5]).await, "5 values do not make a matrix of 2 x 3")?;
     fails_with(device.zeros::<u32>((usize::MAX, 2)).await, "too large")?;
     fails_with(buffer.write(&[0; 6]).await, "not whole rows")?;
     fails_with(buffer.read(3, &mut [0; 8]).await, "not whole rows")?;
@@ -45,7 +45,7 @@ async fn wrong_shapes_are_errors(device: Device, _: Rng) -> Result<()> {
 
 async fn too_much_memory_is_an_error_that_passes(device: Device, _: Rng) -> Result<()> {
     fails_with(device.zeros::<f32>((1 << 20, 1 << 20)).await, "out of GPU memory: 4398046511104 more bytes")?;
-    ensure!(device.upload((1, 2), &[1u32, 2]).await?.to_host_vec().await? == [1, 2]);
+    ensure!(device.upload((1, 2), [1u32, 2]).await?.to_host_vec().await? == [1, 2]);
     Ok(())
 }
 

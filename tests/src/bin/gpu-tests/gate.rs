@@ -22,10 +22,8 @@ impl Gate {
         device.launch(scale_add(), gpu_host::LaunchConfig::for_num_elems(0), (0, none(), none())).await?;
         let buffer = Box::leak(Box::new(device.zeros::<u32>(Layout::new(1, 1).mapped()).await?));
         // SAFETY: it is host memory that is never freed, and only ever accessed atomically.
-        Ok(Self {
-            device: device.clone(),
-            word: unsafe { AtomicU32::from_ptr(buffer.address() as *mut u32) },
-        })
+        let word = unsafe { AtomicU32::from_ptr(buffer.address() as *mut u32) };
+        Ok(Self { device: device.clone(), word })
     }
 
     /// The flag, as a buffer that nothing else is known to use.

@@ -141,7 +141,7 @@ async fn offsets_past_two_billion_elements(device: Device, mut rng: Rng) -> Resu
 }
 
 async fn dirty_shared_memory_changes_nothing(device: Device, mut rng: Rng) -> Result<()> {
-    let ones = device.upload((64, 64), &[u32::MAX; 64 * 64]).await?;
+    let ones = device.upload((64, 64), [u32::MAX; 64 * 64]).await?;
     for shape in [[70, 300, 33], [5, 5, 0]] {
         device.launch(soil(), device.processors(), (&ones,)).await?;
         check::<bf16>(&device, &mut rng, shape, NT).await.context("after a kernel that left ones")?;
@@ -151,8 +151,8 @@ async fn dirty_shared_memory_changes_nothing(device: Device, mut rng: Rng) -> Re
 }
 
 async fn both_forms_of_a_multiply_agree(device: Device, mut rng: Rng) -> Result<()> {
-    let a = device.upload((100, 400), &random::<bf16>(&mut rng, 100 * 400)).await?;
-    let b = device.upload((200, 400), &random::<bf16>(&mut rng, 200 * 400)).await?;
+    let a = device.upload((100, 400), random::<bf16>(&mut rng, 100 * 400)).await?;
+    let b = device.upload((200, 400), random::<bf16>(&mut rng, 200 * 400)).await?;
     let mut c = device.zeros((100, 200)).await?;
     ops::gemm(&device, &a, &b, &mut c, NT)?.await?;
     let output = device.capture_output();

@@ -34,7 +34,7 @@ async fn collectives_agree_with_plain_loops(device: Device, mut rng: Rng) -> Res
             &|lane| values[..=lane].iter().sum(),
             &|lane| mask(&|value| value % 5 == values[lane] % 5),
         ];
-        let found = notes!(device, collectives(), 9 * 32, &device.upload(32, &values).await?);
+        let found = notes!(device, collectives(), 9 * 32, &device.upload(32, values).await?);
         for (row, (found, expected)) in found.chunks(32).zip(rows).enumerate() {
             ensure!(found.iter().copied().eq((0..32).map(expected)), "row {row}: {found:?} of {values:?}");
         }
@@ -47,7 +47,7 @@ async fn each_lane_gathers_and_writes_its_own_element(device: Device, mut rng: R
     for len in [0, 1, 128, 1001] {
         let indices: Vec<_> = (0..len).map(|_| rng.u16(..100)).collect();
         let inputs = (device.upload(90, &table).await?, device.upload(len, &indices).await?);
-        let mut out = device.upload(len, &vec![1.0; len]).await?;
+        let mut out = device.upload(len, vec![1.0; len]).await?;
         device.launch(look_up(), 3, (&inputs.0, &inputs.1, &mut out)).await?;
         let expected = indices.iter().map(|&index| 1.0 + table.get(usize::from(index)).unwrap_or(&0.0));
         ensure!(out.to_host_vec().await?.into_iter().eq(expected), "{len}");
@@ -57,7 +57,7 @@ async fn each_lane_gathers_and_writes_its_own_element(device: Device, mut rng: R
 
 async fn atomics_count_every_lane_once(device: Device, mut rng: Rng) -> Result<()> {
     let values: Vec<_> = (0..1000).map(|_| rng.i32(-3000..3000)).collect();
-    let (mut bins, mut signed) = (device.zeros(15).await?, device.upload(4, &[0, 0, 0, -1]).await?);
+    let (mut bins, mut signed) = (device.zeros(15).await?, device.upload(4, [0, 0, 0, -1]).await?);
     let (mut wide, mut real) = (device.zeros(3).await?, device.zeros(1).await?);
     let results = (&mut bins, &mut signed, &mut wide, &mut real);
     device.launch(statistics(), 5, (&device.upload(1000, &values).await?, results)).await?;

@@ -75,10 +75,8 @@ async fn a_cudarc_slice_is_used_with_no_copy(device: Device, _: Rng) -> Result<(
 
     let on_host = [0u32; 4];
     // SAFETY: it is refused.
-    fails_with(
-        unsafe { device.borrow_raw::<u32>(on_host.as_ptr() as u64, 4) }.await,
-        "not an address in a GPU's memory",
-    )?;
+    let lent = unsafe { device.borrow_raw::<u32>(on_host.as_ptr() as u64, 4) };
+    fails_with(lent.await, "not an address in a GPU's memory")?;
     let simulated = Device::simulate(gpu_host::Simulator::seeded(0))?;
     fails_with(
         simulated.adopt_cudarc(stream.alloc_zeros::<u8>(1)?).await,

@@ -66,7 +66,7 @@ async fn no_request_is_lost_as_the_kernel_comes_and_goes(device: Device, _: Rng)
 async fn other_kernels_run_under_constant_traffic(device: Device, _: Rng) -> Result<()> {
     let launches = async {
         for value in 0..20 {
-            let from = device.upload(Layout::new(1, 1).mapped(), &[value]).await?;
+            let from = device.upload(Layout::new(1, 1).mapped(), [value]).await?;
             let mut to = device.zeros((1, 1)).await?;
             device.launch(copy_u32(), 1, (&from, &mut to)).await?;
             ensure!(to.to_host_vec().await? == [value]);
@@ -146,10 +146,10 @@ async fn it_does_not_hoard_the_buffers_of_old_requests(device: Device, _: Rng) -
 async fn shutdown_serves_cancelled_requests_and_ends(device: Device, _: Rng) -> Result<()> {
     let resident = device.resident(positive_sum(), (), forever().blocks(2)).await?;
     for _ in 0..20 {
-        let buffer = device.upload((1, 32), &[1.0; 32]).await?;
+        let buffer = device.upload((1, 32), [1.0; 32]).await?;
         drop(pin!(resident.call(&buffer)).poll(&mut Context::from_waker(Waker::noop())));
     }
-    ensure!(resident.call(&device.upload((1, 2), &[2.0, 3.0]).await?).await?.sum == 5.0);
+    ensure!(resident.call(&device.upload((1, 2), [2.0, 3.0]).await?).await?.sum == 5.0);
     Ok(resident.shutdown().await?)
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use gpu_host::Device;
+use gpu_host::{Device, zip};
 use gpu_test_kernels::spawn::{Node, Recursion, SLOTS, Scenario, chores, masked, recursion, tree};
 
 use crate::harness::{fails_with, notes, tests};
@@ -64,6 +64,11 @@ async fn a_tree_is_whole_whatever_room_the_backlog_has(device: Device, mut rng: 
         grow(&device, blocks, 1, capacity).await?;
         grow(&device, blocks, rng.u32(2..most), capacity).await?;
     }
+    // A replay uses the same backlog again.
+    let results = zip!(device.zeros::<u64>(1), device.zeros::<u32>(1024));
+    let mut graph = device.launch(tree(), 3, (results, 100, device.backlog(8))).capture().await?;
+    graph.replay().await?;
+    ensure!(graph.value().0.0.to_host_vec().await? == [5050]);
     Ok(())
 }
 

@@ -26,7 +26,7 @@ async fn matvec_of_any_shape(device: Device, mut rng: Rng) -> Result<()> {
         let (a, x) = (random::<T>(rng, rows * columns), random::<T>(rng, columns));
         let (on_a, on_x) =
             (device.upload((rows, columns), &a).await?, device.upload((1, columns), &x).await?);
-        let mut y = device.upload((rows, 1), &vec![T::round(f32::NAN); rows]).await?;
+        let mut y = device.upload((rows, 1), vec![T::round(f32::NAN); rows]).await?;
         ops::matvec(device, &on_a, &on_x, &mut y)?.await?;
         let (a, x) = (widen(&a), widen(&x));
         let expected: Vec<f64> =
@@ -54,7 +54,7 @@ async fn bias_and_relu_of_any_shape(device: Device, mut rng: Rng) -> Result<()> 
         let (x, bias) = (random::<T>(rng, rows * columns), random::<f32>(rng, bias_rows * columns));
         let (on_x, on_bias) =
             (device.upload(shape, &x).await?, device.upload((bias_rows, columns), &bias).await?);
-        let mut y = device.upload(shape, &vec![T::round(f32::NAN); x.len()]).await?;
+        let mut y = device.upload(shape, vec![T::round(f32::NAN); x.len()]).await?;
         ops::bias_activation(device, &on_x, &on_bias, activation, &mut y)?.await?;
         let expected = x.iter().enumerate().map(|(index, &x)| {
             let sum = x.into() + bias.get(index % columns).unwrap_or(&0.0);
@@ -75,7 +75,7 @@ async fn bias_and_relu_of_any_shape(device: Device, mut rng: Rng) -> Result<()> 
 }
 
 async fn relu_keeps_nan(device: Device, _: Rng) -> Result<()> {
-    let x = device.upload((1, 4), &[f32::NAN, f32::NEG_INFINITY, f32::INFINITY, -1.0]).await?;
+    let x = device.upload((1, 4), [f32::NAN, f32::NEG_INFINITY, f32::INFINITY, -1.0]).await?;
     let (none, mut y) = (device.zeros((0, 4)).await?, device.zeros((1, 4)).await?);
     ops::bias_activation(&device, &x, &none, Activation::Relu, &mut y)?.await?;
     let y = y.to_host_vec().await?;
