@@ -148,12 +148,16 @@ impl<M: Mapped> Rings<M> {
                 .iter()
                 .map(|load| u32::from(load.load(Relaxed)))
                 .sum();
-            best = if load < best.0 { (load, first) } else { best };
+            // Among busy blocks, one request less is not worth meeting other threads at the same ring.
+            best = if load == 0 || load + 1 < best.0 { (load, first) } else { best };
             if load == 0 {
                 break;
             }
         }
         let most = if size == 1 { Layout::SLOTS - FOR_TEAMS } else { Layout::SLOTS };
+        if size == 1 && best.0 >= most {
+            best.1 = (0..teams).min_by_key(|&block| self.loads[block as usize].load(Relaxed)).unwrap_or(0);
+        }
         let mut seats = Seats { first: best.1, slots: Vec::with_capacity(size as usize) };
         for block in best.1..best.1 + size {
             let mut ring = lock(&self.rings[block as usize].0);

@@ -11,20 +11,44 @@ use crate::Result;
 use crate::resident::Call;
 use crate::sync::lock;
 
-/// For this long, and this many polls, a future looks for itself between other tasks. A wake from another
-/// thread would take longer than most requests do.
-const LOOKING: (Duration, u32) = (Duration::from_micros(100), 4);
+/// For this long a future looks for itself, since a wake from another thread would take longer than most requests
+/// do. Among other waits it goes on for this many polls: the thread is busy anyway.
+const LOOKING: (Duration, u32) = (Duration::from_micros(100), 32);
 /// For this long it keeps the thread within one poll, if no other wait has used the thread since its last.
 const SPIN: Duration = Duration::from_micros(20);
-/// After so many such waits in a row, only one in so many begins by yielding, to see whether it is still alone.
-/// A yield has tokio wake another worker. It is prime, so that it falls on every call of a repeated `join`.
-const STREAK: u32 = 17;
+/// A yield has tokio wake another worker. So after the first number of such waits in a row, only one in the second
+/// begins by yielding, to see whether it is still alone. That is prime, so it falls on each call of a repeated `join`.
+const STREAK: (u32, u32) = (8, 61);
 
 thread_local! {
     /// Tells which wait last yielded on this thread.
     static LAST: Cell<usize> = const { Cell::new(0) };
     /// How many waits in a row have had this thread to themselves, and were short.
     static ALONE: Cell<u32> = const { Cell::new(0) };
+}
+
+/// What one poll does.
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    Yield,
+    LookOnce,
+    Spin,
+}
+
+impl Manner {
+    /// For a wait that has been polled so often before. `name` tells it from others that are under way.
+    fn of_poll(name: usize, polls: u32) -> Self {
+        let (was_last, streak) = (LAST.replace(name) == name, ALONE.get());
+        if polls > 1 || (polls == 1 && !was_last) {
+            ALONE.set(0);
+        }
+        match polls {
+            0 if streak % STREAK.1 == STREAK.1 - 1 => Self::Yield,
+            0 if streak > STREAK.0 => Self::Spin,
+            1.. if was_last => Self::Spin,
+            _ => Self::LookOnce,
+        }
+    }
 }
 
 /// Something to wait for.
@@ -68,18 +92,11 @@ impl Runtime {
             end.is_done() || self.fault.get().is_some()
         };
         std::future::poll_fn(|context| {
-            let name = (&raw const start).addr();
-            let (was_last, streak) = (LAST.replace(name) == name, ALONE.get());
-            let is_alone = match polls {
-                0 => streak > STREAK && !streak.is_multiple_of(STREAK),
-                _ => was_last && parked.0.is_none(),
-            };
-            let is_short = polls == 0 || (polls == 1 && is_alone);
-            ALONE.set(if is_short { streak } else { 0 });
-            let spin = is_alone.then(|| Instant::now() + SPIN);
+            let manner = Manner::of_poll((&raw const start).addr(), polls);
+            let spin = (manner == Manner::Spin && parked.0.is_none()).then(|| Instant::now() + SPIN);
             loop {
-                if is_over() {
-                    ALONE.set(ALONE.get().wrapping_add((is_alone && is_short).into()));
+                if manner != Manner::Yield && is_over() {
+                    ALONE.set(ALONE.get().wrapping_add(1));
                     return Poll::Ready(());
                 }
                 if spin.is_none_or(|until| Instant::now() > until) {
@@ -88,7 +105,7 @@ impl Runtime {
                 std::hint::spin_loop();
             }
             polls += 1;
-            if polls <= LOOKING.1 || start.elapsed() < LOOKING.0 {
+            if parked.0.is_none() && ((polls < LOOKING.1 && spin.is_none()) || start.elapsed() < LOOKING.0) {
                 context.waker().wake_by_ref();
             } else if !parked.renew(context.waker()) {
                 let (runtime, end) = (self.clone(), end.clone());

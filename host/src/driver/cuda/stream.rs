@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cudarc::driver::sys::{self, CUresult};
 use gpu_executor::abi::Shape;
@@ -16,6 +17,7 @@ pub struct Stream {
     raw: Handle<sys::CUstream_st>,
     /// Through which it follows other streams.
     event: Handle<sys::CUevent_st>,
+    is_capturing: AtomicBool,
 }
 
 impl Stream {
@@ -27,7 +29,7 @@ impl Stream {
             call!(cuStreamCreate(&mut raw, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
             call!(cuEventCreate(&mut event, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32))?;
         }
-        Ok(Self { context, raw: Handle(raw), event: Handle(event) })
+        Ok(Self { context, raw: Handle(raw), event: Handle(event), is_capturing: AtomicBool::new(false) })
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
@@ -102,6 +104,7 @@ impl RawStream for Stream {
 
     fn begin_capture(&self) -> Result<()> {
         self.context.enter()?;
+        self.is_capturing.store(true, Ordering::Relaxed);
         // SAFETY: the stream is live. This mode lets a task move between threads, and allocate meanwhile.
         unsafe {
             call!(cuStreamBeginCapture_v2(
@@ -113,6 +116,7 @@ impl RawStream for Stream {
 
     fn end_capture(&self) -> Result<Recording> {
         self.context.enter()?;
+        self.is_capturing.store(false, Ordering::Relaxed);
         let (mut graph, mut ready) = (null_mut(), null_mut());
         // SAFETY: the pointers are to locals, and an instance does not need its graph.
         unsafe {
@@ -135,7 +139,9 @@ impl Drop for Stream {
         let mut unfinished = null_mut();
         // SAFETY: the handles are ours, and the driver keeps them until their work has ended.
         unsafe {
-            if sys::cuStreamEndCapture(self.raw.0, &mut unfinished) == CUresult::CUDA_SUCCESS {
+            if *self.is_capturing.get_mut()
+                && sys::cuStreamEndCapture(self.raw.0, &mut unfinished) == CUresult::CUDA_SUCCESS
+            {
                 sys::cuGraphDestroy(unfinished);
             }
             sys::cuEventDestroy_v2(self.event.0);

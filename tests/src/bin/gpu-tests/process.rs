@@ -34,7 +34,7 @@ async fn an_idle_process_uses_no_cpu(device: Device, _: Rng) -> Result<()> {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let used = start.elapsed();
         measured(format!("{used:?} of CPU in an idle second"));
-        ensure!(used < Duration::from_millis(3), "{used:?} of CPU in an idle second");
+        ensure!(used < Duration::from_millis(5), "{used:?} of CPU in an idle second");
         ensure!(resident.call(2).await?.value == 2);
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Resident kernels.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ tests! {
     each_of_many_tasks_gets_its_own_answer: 3,
     no_request_is_lost_as_the_kernel_comes_and_goes: 3,
     other_kernels_run_under_constant_traffic: 2,
+    a_lone_caller_still_lets_other_tasks_run: 1,
     a_request_carries_a_buffer: 2,
     kernels_that_fit_together_stay_together: 2,
     it_leaves_when_idle_and_after_its_longest_stay: 1,
@@ -76,6 +78,25 @@ async fn other_kernels_run_under_constant_traffic(device: Device, _: Rng) -> Res
     let all = device.processors();
     tokio::try_join!(hammer(&device, all, 5, forever()), hammer(&device, all, 5, forever()), launches)
         .map(drop)
+}
+
+async fn a_lone_caller_still_lets_other_tasks_run(device: Device, _: Rng) -> Result<()> {
+    let (resident, turns) = (device.resident(echo(), (0u64,), forever().blocks(1)).await?, Cell::new(0));
+    let mut calls = pin!(async {
+        for _ in 0..100 {
+            let before = turns.get();
+            for value in 0..64 {
+                resident.call(value).await?;
+            }
+            ensure!(turns.get() > before, "64 calls kept the thread");
+        }
+        Ok(())
+    });
+    std::future::poll_fn(|context| {
+        turns.set(turns.get() + 1);
+        calls.as_mut().poll(context)
+    })
+    .await
 }
 
 async fn a_request_carries_a_buffer(device: Device, mut rng: Rng) -> Result<()> {
