@@ -11,7 +11,7 @@ use crate::driver::Driver;
 use crate::driver::cuda::{self, Cuda};
 use crate::driver::sim::Sim;
 use crate::error::invalid;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, watch_for_exit};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -102,6 +102,7 @@ impl Device {
             return Ok(device.clone());
         }
         let cuda = Cuda::open(ordinal)?;
+        watch_for_exit();
         let number = if ordinal == 0 { String::new() } else { format!("GPU {ordinal}, ") };
         let description = format!("cuda ({number}{}, driver for CUDA {})", cuda.name, cuda.version);
         Ok(opened.entry(ordinal).or_insert(Self::new(cuda, description)?).clone())

@@ -8,6 +8,7 @@
 
 mod allocation;
 mod control;
+mod exit;
 mod order;
 mod reactor;
 mod stream;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 
 pub use allocation::{Access, Allocation};
 use control::Control;
+pub use exit::watch_for_exit;
 pub use order::{Issue, Order, Work, issue};
 use reactor::Reactor;
 pub use reactor::{RELAXED, URGENT};
@@ -160,6 +162,7 @@ impl Runtime {
 
     /// The reactor's work. `times` are when it last had any, and when it last asked the driver about faults.
     fn round(&self, poked: bool, times: &mut (Instant, Instant)) -> Option<Duration> {
+        let Some(_permit) = exit::permit() else { return Some(LINGER) };
         let (now, services) = (Instant::now(), self.services());
         let busy: Vec<_> = self.streams().into_iter().filter(|stream| stream.is_busy()).collect();
         // Asking takes the driver microseconds, and holds up launches.

@@ -9,18 +9,22 @@ pub struct Tally(AtomicU64);
 pub struct Counted<'a>(&'a Tally);
 
 impl Tally {
+    pub const fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
     pub fn enter(&self) -> Counted<'_> {
-        self.0.fetch_add(1, Ordering::Relaxed);
+        self.0.fetch_add(1, Ordering::SeqCst);
         Counted(self)
     }
 
     pub fn count(&self) -> u64 {
-        self.0.load(Ordering::Acquire)
+        self.0.load(Ordering::SeqCst)
     }
 }
 
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        self.0.0.fetch_sub(1, Ordering::Release);
+        self.0.0.fetch_sub(1, Ordering::SeqCst);
     }
 }

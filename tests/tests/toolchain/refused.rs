@@ -63,7 +63,7 @@ fn a_launch_that_does_not_match() {
             ("(&half, &mut y, 7)", "cannot be passed where a kernel takes"),
             ("(&x, &y, 7)", "cannot be passed where a kernel takes"),
             ("(&x, &mut y, 7.0)", "cannot be passed where a kernel takes"),
-            ("(&x, &mut y)", "cannot be passed where a kernel takes"),
+            ("(&x, &mut y)", "an input for each of the kernel's parameters"),
             ("(&y, &mut y, 7)", "also borrowed as immutable"),
         ],
     );
@@ -166,7 +166,7 @@ fn using_a_stage_after_giving_it_up() {
     refuses(
         "#[task]
         async fn read(group: Warpgroup, mut pipe: Receiver<Tile<bf16, 64, 64>, Warpgroup>) -> Option<()> {
-            let (stage, mut sum) = (pipe.recv().await?, Accumulator::<64, Stage<Tile<bf16, 64, 64>>>::new(group));
+            let (stage, mut sum) = (pipe.recv().await?, Accumulator::<bf16, 64, Stage<Tile<bf16, 64, 64>>>::new(group));
             let view = stage.view();
             HERE;
             RegisterTile::load(group, view);

@@ -80,6 +80,7 @@ async fn narrow_models(device: Device, mut rng: Rng) -> Result<()> {
             "{rows} rows"
         );
     }
+    mlp.shutdown().await?;
     for (rows, widths) in [(64, [64, 64, 1]), (65, [64, 1, 64]), (2500, [1, 3, 7])] {
         check(&device, &mut rng, rows, &widths).await?;
     }
