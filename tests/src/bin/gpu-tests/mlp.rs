@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use gpu_host::Device;
+use gpu_host::{Device, Serving};
 use gpu_models::{Activation, Array, Dtype, Linear, Mlp, Model};
 use gpu_tests::{random, random_model, reference, relative_error};
 use tokio::task::JoinSet;
@@ -72,7 +72,7 @@ async fn narrow_models(device: Device, mut rng: Rng) -> Result<()> {
     }
     // Answers of changing length, on both sides of the longest that needs no fence.
     let model = random_model(&mut rng, &[5, 3]);
-    let mlp = Mlp::start_with(&device, &model, Dtype::F32, forever().blocks(1)).await?;
+    let mlp = Mlp::start_with(&device, &model, Dtype::F32, Serving::new().blocks(1)).await?;
     for rows in [42, 1, 2, 42, 43, 7, 42] {
         let input = batch(&mut rng, rows, &model);
         ensure!(
