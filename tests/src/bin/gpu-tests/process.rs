@@ -51,6 +51,8 @@ async fn it_ends_within_a_second_however_it_is_ended(device: Device, _: Rng) -> 
     for (ending, code) in [("interrupt", None), ("panic", Some(101)), ("exit", Some(7)), ("return", Some(0))]
     {
         let mut child = child(&device, "process::it_ends_within_a_second_however_it_is_ended")?;
+        // A backtrace can take a second to print.
+        child.env("RUST_BACKTRACE", "0");
         let mut child = child.env(ENDING, ending).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let mut lines = BufReader::new(child.stdout.take().context("no pipe")?).lines();
         ensure!(
@@ -76,6 +78,8 @@ async fn it_ends_within_a_second_however_it_is_ended(device: Device, _: Rng) -> 
 }
 
 async fn serve_and_end(device: &Device, ending: &str) -> Result<()> {
+    // SAFETY: this is the action that a terminal leaves it. A shell's background job starts by ignoring it.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     // It is never dropped, and a thread of its own calls it to the last.
     let resident = &*Box::leak(Box::new(device.resident(echo(), (0u64,), forever()).await?));
     resident.call(0).await?;
