@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use gpu_executor_build::check::{self, Report, Tools};
+use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::{Cargo, KERNEL_CRATES, setup};
@@ -73,13 +74,13 @@ fn reports(cargo: &Cargo, tools: &Tools, package: &str) -> Result<Vec<(String, R
     let report = |module: PathBuf| {
         Ok((module.file_stem().unwrap_or_default().display().to_string(), check::kernel(tools, &module)?))
     };
-    modules.into_iter().map(report).collect()
+    modules.into_par_iter().map(report).collect()
 }
 
 fn out_dir(cargo: &Cargo, package: &str) -> Result<PathBuf> {
-    let mut check = cargo.command("check");
-    check.args(["--quiet", "--lib", "--message-format=json-render-diagnostics", "--package", package]);
-    let output = check.stderr(Stdio::inherit()).output()?;
+    let mut build = cargo.build_all();
+    let output = build.args(["--quiet", "--message-format=json-render-diagnostics"]);
+    let output = output.stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{package} does not build");
     let messages = String::from_utf8(output.stdout)?;
     let id = String::from_utf8(cargo.command("pkgid").arg(package).output()?.stdout)?;

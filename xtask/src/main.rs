@@ -60,7 +60,7 @@ fn perform(task: Task) -> Result<ExitCode> {
         }
         Task::Bench { arguments } => return cargo.run("gpu-tests", "bench", &arguments),
         Task::Test => {
-            run(cargo.command("build").args(["--workspace", "--bins"]))?;
+            run(&mut cargo.build_all())?;
             run(cargo.command("test").arg("--workspace"))?;
             run(&mut Command::new(target_dir().join("debug/gpu-tests")))?;
         }
@@ -104,10 +104,18 @@ impl Cargo {
         cargo
     }
 
+    /// Builds the programs and the tests at once. Any other choice of targets or packages would have other
+    /// features, and compile much of the workspace again.
+    fn build_all(&self) -> Command {
+        let mut cargo = self.command("build");
+        cargo.args(["--workspace", "--bins", "--tests"]);
+        cargo
+    }
+
     /// For the one program that has the `cust` feature. Any other would need the driver to start.
     fn with_cust(&self, subcommand: &str) -> Result<Command> {
         let mut cargo = self.command(subcommand);
-        cargo.args(["--package", "gpu-tests", "--bin", "gpu-cust", "--features", "cust"]);
+        cargo.args(["--workspace", "--bin", "gpu-cust", "--features", "gpu-tests/cust"]);
         cargo.env("CUDA_LIBRARY_PATH", setup::driver_stub()?);
         Ok(cargo)
     }
