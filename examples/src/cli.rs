@@ -1,18 +1,33 @@
 //! What all the programs do alike.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::string::String;
+use std::time::Duration;
 use std::{eprintln, println};
 
+use anyhow::{Result, anyhow};
 use clap::{Args, Command, FromArgMatches};
 use gpu_executor::Kernel;
-use gpu_host::{Backend, Device};
+use gpu_host::{Backend, Device, Trace, Tracing};
 
-/// Where to run.
-#[derive(Clone, Copy, Args)]
+/// Where to run, and what to look out for.
+#[derive(Clone, Args)]
 pub struct Target {
     /// auto, cuda or sim. cuda never falls back to the simulator
     #[arg(long, default_value = "auto")]
     backend: Backend,
+    /// End a kernel that runs for longer than this, and report what each task was doing
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    deadline: Option<Duration>,
+    /// Write a timeline that Perfetto opens, and print what each role waited for
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.filter(|seconds| !seconds.is_zero()).ok_or("it must be a number above zero".into())
 }
 
 impl Target {
@@ -22,15 +37,37 @@ impl Target {
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 
-    /// Opens a device that can run `kernel`, and says which it is.
-    pub fn open<P, Mode>(self, kernel: Kernel<P, Mode>) -> anyhow::Result<Device> {
+    /// Has this deadline unless the command line gives another.
+    pub fn with_deadline(self, deadline: Duration) -> Self {
+        Self { deadline: self.deadline.or(Some(deadline)), ..self }
+    }
+
+    /// Opens a device that can run `kernel`, says which it is, and runs `program` on it.
+    pub async fn run<P, Mode>(
+        self,
+        kernel: Kernel<P, Mode>,
+        program: impl AsyncFnOnce(Device) -> Result<()>,
+    ) -> Result<()> {
         let device = Device::open_for(self.backend, kernel)?;
         println!("Backend: {device}");
-        Ok(device)
+        if self.deadline.is_some() {
+            device.set_deadline(self.deadline)?;
+        }
+        let Some(path) = self.trace else { return program(device).await };
+        let trace = device.trace(Tracing::new()).await?;
+        // A timeline of a failure is worth having too, if the device has survived it.
+        program(device).await.and(save(trace, path).await)
     }
 }
 
-/// Prints an error as one line.
-pub fn exit_code(result: anyhow::Result<()>) -> ExitCode {
+async fn save(trace: Trace, path: PathBuf) -> Result<()> {
+    let timeline = trace.finish().await?;
+    timeline.save(&path).map_err(|error| anyhow!("{}: cannot write it: {error}", path.display()))?;
+    println!("Wrote {} with {timeline}", path.display());
+    Ok(())
+}
+
+/// Prints an error.
+pub fn exit_code(result: Result<()>) -> ExitCode {
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

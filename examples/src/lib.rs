@@ -9,6 +9,7 @@ extern crate std;
 pub mod classic;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod cli;
+pub mod deadlock;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod demo;
 pub mod hello;

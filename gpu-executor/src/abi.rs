@@ -1,7 +1,9 @@
 //! What the macros and `gpu-host` share with device code. No part of the public interface.
 
 #[cfg(not(target_arch = "nvptx64"))]
-pub use crate::arch::sim::Failure;
+pub use crate::arch::instrument::instrument;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use crate::arch::sim::{Failure, Options, Tables, WarpState, epoch};
 pub use crate::arch::{BOX_ROWS, BOX_WIDTH, Words, panic_with};
 pub use crate::entry::{Launched, Parameters, enter};
 pub use crate::fmt::log::println;
@@ -13,14 +15,26 @@ pub use crate::global::RawSlice;
 pub use crate::kernel::{Image, Ptx};
 pub use crate::lanes::instruction;
 pub use crate::plain::{Borrowed, PerThread, Pointer, enter_threads};
+#[cfg(not(target_arch = "nvptx64"))]
+pub use crate::probe::parts::{Part, task_name};
+pub use crate::probe::record as probe;
 pub use crate::requests::layout::{Header, Rings, slot};
 pub use crate::spawn::backlog_words;
-pub use crate::task::{AwaitAnyFuture, Forms, InPlace};
+pub use crate::task::{AwaitAnyFuture, Forms, InPlace, MarkAnyFuture, Marked};
+
+/// A file of this crate, by which reports tell its lines from a kernel's.
+pub const FILE: &str = file!();
 
 /// Word offsets in the control record: mapped host memory that every kernel is given.
 pub mod control {
-    /// Set by the host to end every wait.
+    /// Set by the host to one of the three below.
     pub const ABORT: u32 = 0;
+    /// Ends every wait, and in a kernel that has a deadline every loop that a whole warp is in.
+    pub const END_WAITS: u32 = 1;
+    /// The same because a deadline has passed. The simulator stops at once.
+    pub const OVERDUE: u32 = 2;
+    /// That was not enough: lanes that loop by themselves trap.
+    pub const TRAP: u32 = 3;
     /// Two words: the address of a word of device memory, which counts the log's words that are spoken for.
     pub const LOG_CURSOR: u32 = 1;
     /// Counts the log's words that the host has read, and set to zero again.

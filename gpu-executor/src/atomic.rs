@@ -135,6 +135,7 @@ impl<T: Atomic, S: Scope> Atomics<T, S> {
     #[track_caller]
     fn once<C: Caller>(self, _: C, update: Update, index: u32, value: T) -> T {
         self.check(index);
+        arch::note_caller();
         T::from_raw(group::once::<C>(size_of::<T>() == 8, |acts| self.apply(acts, update, index, value)))
     }
 
@@ -147,6 +148,7 @@ impl<T: Atomic, S: Scope> Atomics<T, S> {
         if outside != 0 {
             self.check(arch::broadcast(indices, outside.trailing_zeros()));
         }
+        arch::note_caller();
         arch::per_lane(|lane| {
             let (index, value) = items.at(lane).unwrap_or((0, T::zeroed()));
             T::from_raw(self.apply(items.at(lane).is_some(), update, index, value))

@@ -4,6 +4,7 @@ use core::marker::PhantomData;
 
 use crate::arch::{self, LANES, Resources, copy};
 use crate::group::Private;
+use crate::probe::{self, Kind};
 use crate::shared::Place;
 use crate::{Message, Roles, Shared, Warp, Warpgroup, header, message};
 
@@ -24,7 +25,7 @@ impl<S: Shared, R: Roles, const WARP_REGISTERS: u32> Plan<S, R, WARP_REGISTERS> 
     /// Registers change hands by warpgroup, so single warps are then padded to whole ones.
     const SINGLE_WARPS: u32 = if WARP_REGISTERS == 0 { R::WARPS } else { R::WARPS.next_multiple_of(4) };
     const WARPS: u32 = R::WARPGROUPS * 4 + Self::SINGLE_WARPS;
-    const FIRST: Place = Place {
+    pub const FIRST: Place = Place {
         words: header::bytes(Self::WARPS),
         tiles: (header::bytes(Self::WARPS) + S::SIZE.words).next_multiple_of(1024),
     };
@@ -112,6 +113,7 @@ pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
         roles.run::<Warp>(warp - R::WARPGROUPS * 4, Private(()));
     }
 
+    probe::role(Kind::End, 0);
     // Shared memory must outlast every copy, even one whose task has forgotten it.
     copy::wait_stores();
     arch::sync_block();

@@ -10,7 +10,7 @@ use core::task::{Context, Poll};
 use pin_project_lite::pin_project;
 
 use crate::Task;
-use crate::task::{Alone, block_on};
+use crate::task::{Alone, block_on, told};
 
 /// Waits for both futures. Cancelling it cancels those that have not ended, and drops the output of one that has.
 pub fn join<A: IntoFuture, B: IntoFuture>(first: A, second: B) -> impl Task<Output = (A::Output, B::Output)> {
@@ -45,12 +45,15 @@ pin_project! {
 }
 
 /// Polls a future that has not ended, and drops it when it does.
+#[track_caller]
 fn advance<F: Future>(
     mut future: Pin<&mut Option<F>>,
     output: &mut Option<F::Output>,
     context: &mut Context,
 ) {
-    if let Some(Poll::Ready(value)) = future.as_mut().as_pin_mut().map(|future| future.poll(context)) {
+    if let Some(pending) = future.as_mut().as_pin_mut()
+        && let Poll::Ready(value) = pending.poll(context)
+    {
         *output = Some(value);
         future.set(None);
     }
@@ -59,17 +62,19 @@ fn advance<F: Future>(
 impl<A: Future, B: Future> Future for Join<A, B> {
     type Output = (A::Output, B::Output);
 
+    #[track_caller]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         let this = self.project();
         let (first, second) = this.outputs;
         advance(this.first, first, context);
         advance(this.second, second, context);
         let both = (first.is_some() && second.is_some()).then(|| first.take().zip(second.take()));
-        both.flatten().map_or(Poll::Pending, Poll::Ready)
+        told(both.flatten().map_or(Poll::Pending, Poll::Ready))
     }
 }
 
 impl<A: Future, B: Future> Task for Join<A, B> {
+    #[track_caller]
     fn run(self, alone: Alone) -> Self::Output {
         block_on(self, alone)
     }
@@ -87,16 +92,18 @@ pin_project! {
 impl<A: Future, B: Future> Future for Select<A, B> {
     type Output = Either<A::Output, B::Output>;
 
+    #[track_caller]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         let this = self.project();
         match this.first.poll(context) {
             Poll::Ready(value) => Poll::Ready(Either::First(value)),
-            Poll::Pending => this.second.poll(context).map(Either::Second),
+            Poll::Pending => told(this.second.poll(context)).map(Either::Second),
         }
     }
 }
 
 impl<A: Future, B: Future> Task for Select<A, B> {
+    #[track_caller]
     fn run(self, alone: Alone) -> Self::Output {
         block_on(self, alone)
     }

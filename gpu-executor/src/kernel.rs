@@ -4,8 +4,9 @@ use core::marker::PhantomData;
 use std::string::String;
 use std::vec::Vec;
 
-use crate::abi::Shape;
-use crate::arch::sim::{self, Failure, Grid};
+use crate::abi::probe::Probes;
+use crate::abi::{Part, Shape};
+use crate::arch::sim::{self, Failure, Grid, Options};
 use crate::arch::{LANES, Resources};
 use crate::entry::{Launched, Plan};
 use crate::{PerThread, Roles, Shared, header};
@@ -25,10 +26,16 @@ pub struct Image {
     pub name: &'static str,
     /// Zero for a plain kernel, whose launch decides.
     pub threads: u32,
+    /// How many of its warps are in warpgroups, which come first.
+    pub grouped_warps: u32,
     pub shared_bytes: u32,
     /// Its PTX, or why the build made none.
     pub ptx: Result<Ptx, &'static str>,
+    /// None are live unless the host says so for a launch.
+    pub probes: Probes,
     entry: unsafe fn(&[u32]),
+    /// Its `#[shared]` parameters as one pattern, and what makes parts of that.
+    shared: (&'static str, fn(&str) -> Vec<Part>),
 }
 
 /// A kernel's PTX, compressed.
@@ -41,11 +48,6 @@ impl Ptx {
         let bytes = lz4_flex::decompress_size_prepended(self.0).expect("the build compressed it");
         String::from_utf8_lossy(&bytes).into_owned()
     }
-
-    /// Tells it from that of every other kernel.
-    pub fn address(self) -> usize {
-        self.0.as_ptr().addr()
-    }
 }
 
 impl<P, Mode> Kernel<P, Mode> {
@@ -54,14 +56,24 @@ impl<P, Mode> Kernel<P, Mode> {
     /// `ptx` and `entry` must both call `enter` with this `body` and `WARP_REGISTERS`.
     #[doc(hidden)]
     pub unsafe fn new<A, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
-        name: &'static str,
+        (name, pattern): (&'static str, &'static str),
         ptx: Result<Ptx, &'static str>,
         entry: unsafe fn(&[u32]),
         _body: impl FnOnce(A, S) -> R,
     ) -> Self {
-        let threads = Plan::<S, R, WARP_REGISTERS>::THREADS;
-        let shared_bytes = Plan::<S, R, WARP_REGISTERS>::SHARED_BYTES;
-        Self { image: Image { name, threads, shared_bytes, ptx, entry }, signature: PhantomData }
+        let parts = |pattern: &str| {
+            let mut parts = Vec::new();
+            S::describe(pattern, Plan::<S, R, WARP_REGISTERS>::FIRST, &mut parts);
+            parts
+        };
+        let image = Image {
+            threads: Plan::<S, R, WARP_REGISTERS>::THREADS,
+            grouped_warps: R::WARPGROUPS * 4,
+            shared_bytes: Plan::<S, R, WARP_REGISTERS>::SHARED_BYTES,
+            shared: (pattern, parts),
+            ..Image::plain(name, ptx, entry)
+        };
+        Self { image, signature: PhantomData }
     }
 
     #[doc(hidden)]
@@ -80,10 +92,7 @@ impl<P> Kernel<P, PerThread> {
         ptx: Result<Ptx, &'static str>,
         entry: unsafe fn(&[u32]),
     ) -> Self {
-        Self {
-            image: Image { name, threads: 0, shared_bytes: header::bytes(0), ptx, entry },
-            signature: PhantomData,
-        }
+        Self { image: Image::plain(name, ptx, entry), signature: PhantomData }
     }
 }
 
@@ -96,6 +105,30 @@ impl<P, Mode> Clone for Kernel<P, Mode> {
 impl<P, Mode> Copy for Kernel<P, Mode> {}
 
 impl Image {
+    fn plain(name: &'static str, ptx: Result<Ptx, &'static str>, entry: unsafe fn(&[u32])) -> Self {
+        let (shared_bytes, probes) = (header::bytes(0), Probes::default());
+        Self {
+            name,
+            threads: 0,
+            grouped_warps: 0,
+            shared_bytes,
+            ptx,
+            probes,
+            entry,
+            shared: ("", |_| Vec::new()),
+        }
+    }
+
+    /// What its shared memory holds.
+    pub fn parts(&self) -> Vec<Part> {
+        (self.shared.1)(self.shared.0)
+    }
+
+    /// Tells it from every other kernel.
+    pub fn identity(&self) -> (usize, usize, usize) {
+        (self.ptx.map_or(0, |ptx| ptx.0.as_ptr().addr()), self.entry as usize, self.name.as_ptr().addr())
+    }
+
     /// The shape of a launch of a kernel with roles.
     pub fn shape(&self, blocks: u32) -> Shape {
         Shape { blocks: [blocks, 1, 1], threads: [self.threads, 1, 1] }
@@ -106,21 +139,16 @@ impl Image {
     /// # Safety
     ///
     /// `words` must be as `enter` asks.
-    pub unsafe fn simulate(
-        self,
-        words: Vec<u32>,
-        shape: Shape,
-        resident: u32,
-        seed: u64,
-    ) -> Result<(), Failure> {
+    pub unsafe fn simulate(self, words: Vec<u32>, shape: Shape, options: Options) -> Result<(), Failure> {
         let grid = Grid {
             shape,
-            resident,
             warps: (self.threads / LANES).max(1),
+            has_roles: self.threads > 0,
             shared_bytes: self.shared_bytes,
-            seed,
+            control: u64::from(words[1]) << 32 | u64::from(words[0]),
+            probes: self.probes,
         };
         // SAFETY: the caller's promise, and the grid follows the kernel's plan.
-        sim::run(grid, move || unsafe { (self.entry)(&words) })
+        sim::run(grid, options, &self.parts(), move || unsafe { (self.entry)(&words) })
     }
 }

@@ -60,6 +60,7 @@ mod member;
 mod message;
 mod pipe;
 mod plain;
+mod probe;
 mod queue;
 mod requests;
 mod role;

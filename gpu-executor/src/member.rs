@@ -2,6 +2,7 @@
 
 use core::pin::Pin;
 
+use crate::probe;
 use crate::queue::Round;
 
 /// One or more tasks of a queue, numbered from `first` on. Only the first is there at the start.
@@ -15,7 +16,7 @@ pub trait Member {
     type Futures;
     type State;
 
-    fn split(self) -> (Self::Futures, Self::State);
+    fn split(self, first: u32) -> (Self::Futures, Self::State);
 
     /// Polls those of its tasks that are due.
     fn poll(futures: Pin<&mut Self::Futures>, state: &mut Self::State, round: &mut Round, first: u32);
@@ -33,7 +34,8 @@ impl<F: Future<Output: Ended>> Member for F {
     type Futures = Option<F>;
     type State = ();
 
-    fn split(self) -> (Option<F>, ()) {
+    fn split(self, number: u32) -> (Option<F>, ()) {
+        probe::start::<F>(number, 0);
         (Some(self), ())
     }
 
@@ -44,10 +46,13 @@ impl<F: Future<Output: Ended>> Member for F {
         }
         // SAFETY: only a live task is due, and it is still here. A test would slow every poll.
         let future = unsafe { task.as_mut().as_pin_mut().unwrap_unchecked() };
+        probe::resume(number);
         if round.with_context(number, |context| future.poll(context)).is_ready() {
             // At once: others may be waiting for its pipes to close.
             task.set(None);
             round.end(number);
+        } else {
+            round.suspend(number);
         }
     }
 }
@@ -71,8 +76,8 @@ impl<T: Member> Member for Urgent<T> {
     type Futures = T::Futures;
     type State = T::State;
 
-    fn split(self) -> (T::Futures, T::State) {
-        self.0.split()
+    fn split(self, first: u32) -> (T::Futures, T::State) {
+        self.0.split(first)
     }
 
     #[inline]

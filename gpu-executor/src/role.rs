@@ -7,7 +7,7 @@ use crate::group::{Private, Span};
 use crate::member::{Ended, Member};
 use crate::shared::{OneEach, Shares};
 use crate::task::Alone;
-use crate::{Group, Task, Warp, Warpgroup, queue, size};
+use crate::{Group, Task, Warp, Warpgroup, probe, queue, size};
 
 /// Runs every task as a state machine, so that tests can compare the two forms.
 const STATE_MACHINES_ONLY: bool = option_env!("GPU_EXECUTOR_STATE_MACHINES").is_some();
@@ -56,7 +56,10 @@ impl<T: Task<Output: Ended>> Work for T {
         if STATE_MACHINES_ONLY {
             (self,).run(alone);
         } else {
+            probe::start::<T>(0, 0);
+            probe::resume(0);
             Task::run(self, alone);
+            probe::finish();
         }
     }
 }
@@ -124,11 +127,6 @@ macro_rules! tuple {
                     assert!(0 $(+ $type::TASKS)* <= 32, "a role has at most 32 tasks, and a worker counts as its slots and one more");
                     size::check(0 $(+ size_of::<$type::Futures>())*);
                 }
-                // Each member's futures are a variable of their own. A worker's are picked at run time,
-                // which puts them in local memory, and anything that lay beside them would go there too.
-                let parts = ($(self.$index.split(),)*);
-                let mut futures = ($(pin!(parts.$index.0),)*);
-                let mut states = ($(parts.$index.1,)*);
                 let (mut next, mut live, mut urgent) = (0, 0, 0);
                 let firsts = ($({
                     live |= 1 << next;
@@ -136,6 +134,11 @@ macro_rules! tuple {
                     next += $type::TASKS;
                     next - $type::TASKS
                 },)*);
+                // Each member's futures are a variable of their own. A worker's are picked at run time,
+                // which puts them in local memory, and anything that lay beside them would go there too.
+                let parts = ($(self.$index.split(firsts.$index),)*);
+                let mut futures = ($(pin!(parts.$index.0),)*);
+                let mut states = ($(parts.$index.1,)*);
                 queue::run(alone.warps, live, urgent, |round| {
                     $($type::poll(futures.$index.as_mut(), &mut states.$index, round, firsts.$index);)*
                 });

@@ -4,10 +4,14 @@
 //! second, aligned to the 1024 bytes that their swizzle needs.
 
 use core::mem::ManuallyDrop;
+#[cfg(not(target_arch = "nvptx64"))]
+use std::{string::String, vec::Vec};
 
 use crate::Group;
 use crate::arch::{self, LANES};
 use crate::group::Private;
+#[cfg(not(target_arch = "nvptx64"))]
+use crate::probe::parts::{Part, item_name};
 
 /// An offset from the start of shared memory, or a size, in each region.
 #[derive(Clone, Copy)]
@@ -68,6 +72,17 @@ pub trait Resource: Sized {
 
     /// Run by one warp after all roles have ended: waits for copies that still write here.
     fn drain(_: Place) {}
+
+    /// For reports: see [`Part::shares`].
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn shares(_: Place) -> Vec<(String, u32)> {
+        Vec::new()
+    }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn describe(name: &str, place: Place, parts: &mut Vec<Part>) {
+        parts.push(Part::of::<Self>(name, place));
+    }
 }
 
 /// Something of the block's that exactly one role will own, such as the end of a pipe.
@@ -164,6 +179,11 @@ impl<T: Resource, const N: usize> Resource for [T; N] {
     fn drain(mut place: Place) {
         (0..N).for_each(|_| T::drain(place.advance(T::SIZE)));
     }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn describe(name: &str, mut place: Place, parts: &mut Vec<Part>) {
+        (0..N).for_each(|index| T::describe(&item_name(name, index, true), place.advance(T::SIZE), parts));
+    }
 }
 
 macro_rules! tuple {
@@ -197,6 +217,11 @@ macro_rules! tuple {
 
             fn drain(mut place: Place) {
                 $($type::drain(place.advance($type::SIZE));)*
+            }
+
+            #[cfg(not(target_arch = "nvptx64"))]
+            fn describe(name: &str, mut place: Place, parts: &mut Vec<Part>) {
+                $($type::describe(&item_name(name, $index, false), place.advance($type::SIZE), parts);)*
             }
         }
     };

@@ -10,7 +10,7 @@ use core::mem::MaybeUninit;
 use core::pin::{Pin, pin};
 use core::task::{Context, Poll};
 
-use crate::{queue, size};
+use crate::{probe, queue, size};
 
 /// A future that can also run straight through, when no other task needs its warp.
 ///
@@ -86,6 +86,7 @@ where
 }
 
 /// Runs a future as the only task in the warp's queue.
+#[track_caller]
 pub(crate) fn block_on<F: Future>(future: F, alone: Alone) -> F::Output {
     const { size::check(size_of::<F>()) };
     let mut future = pin!(future);
@@ -97,6 +98,7 @@ pub(crate) fn block_on<F: Future>(future: F, alone: Alone) -> F::Output {
 pub struct InPlace<T>(pub T);
 
 impl<T: Task> InPlace<T> {
+    #[track_caller]
     pub fn wait(self, alone: Alone) -> T::Output {
         self.0.run(alone)
     }
@@ -112,9 +114,62 @@ pub trait AwaitAnyFuture {
 impl<F: IntoFuture> AwaitAnyFuture for InPlace<F> {
     type Output = F::Output;
 
+    #[track_caller]
     fn wait(self, alone: Alone) -> F::Output {
         block_on(self.0.into_future(), alone)
     }
+}
+
+/// `Marked(x).future().await` stands for `x.await` in a state machine. A [`Task`] tells reports where it is awaited.
+/// Any other future is wrapped in one that does.
+#[doc(hidden)]
+pub struct Marked<T>(pub T);
+
+impl<T: Task> Marked<T> {
+    pub fn future(self) -> T {
+        self.0
+    }
+}
+
+#[doc(hidden)]
+pub trait MarkAnyFuture {
+    type Future;
+
+    fn future(self) -> Self::Future;
+}
+
+impl<F: IntoFuture> MarkAnyFuture for Marked<F> {
+    type Future = Telling<F::IntoFuture>;
+
+    fn future(self) -> Self::Future {
+        Telling { future: self.0.into_future() }
+    }
+}
+
+pin_project_lite::pin_project! {
+    pub struct Telling<F> {
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for Telling<F> {
+    type Output = F::Output;
+
+    #[track_caller]
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<F::Output> {
+        told(self.project().future.poll(context))
+    }
+}
+
+/// Tells reports of the caller's await, if that is pending.
+#[inline]
+#[track_caller]
+pub(crate) fn told<T>(poll: Poll<T>) -> Poll<T> {
+    if poll.is_pending() {
+        probe::pending();
+    }
+    poll
 }
 
 /// Lets the other ready tasks of this warp run. Cancelling it has no effect.
@@ -130,13 +185,14 @@ struct YieldNow {
 impl Future for YieldNow {
     type Output = ();
 
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
         if self.yields != 0 {
             return Poll::Ready(());
         }
         self.yields = 1;
         queue::wake(context);
-        Poll::Pending
+        told(Poll::Pending)
     }
 }
 
@@ -184,6 +240,7 @@ pin_project_lite::pin_project! {
 impl<T: Task, U, F: Fn(T::Output) -> U> Future for Map<T, F> {
     type Output = U;
 
+    #[track_caller]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<U> {
         let this = self.project();
         this.task.poll(context).map(this.f)
@@ -191,6 +248,7 @@ impl<T: Task, U, F: Fn(T::Output) -> U> Future for Map<T, F> {
 }
 
 impl<T: Task, U, F: Fn(T::Output) -> U> Task for Map<T, F> {
+    #[track_caller]
     fn run(self, alone: Alone) -> U {
         (self.f)(self.task.run(alone))
     }

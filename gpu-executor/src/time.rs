@@ -4,6 +4,7 @@ use core::ops::{Add, Sub};
 pub use core::time::Duration;
 
 use crate::future::{Either, select};
+use crate::probe::Kind;
 use crate::queue::{self, Deadline};
 use crate::{Group, Plain, Task, task, wait};
 
@@ -37,9 +38,11 @@ pub fn sleep(group: impl Group, duration: Duration) -> impl Task<Output = ()> {
 
 /// Waits until `deadline`. Cancelling it has no effect.
 pub fn sleep_until<G: Group>(_: G, deadline: Instant) -> impl Task<Output = ()> {
-    wait::until::<G, _, _>(Deadline::<false>(deadline.0), |Deadline(ended)| {
-        queue::abort_at_times(G::WARPS, ended)
-    })
+    wait::until::<G, _, _>(
+        || Kind::Time,
+        Deadline::<false>(deadline.0),
+        |Deadline(ended)| queue::abort_at_times(G::WARPS, ended),
+    )
 }
 
 /// The time of a [`timeout`] ran out.

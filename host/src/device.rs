@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use gpu_executor::Kernel;
 
@@ -50,25 +51,36 @@ pub struct Simulator {
     pub processors: u32,
     /// How much device memory there is.
     pub memory_bytes: u64,
+    /// Whether to look for races.
+    pub checks_races: bool,
 }
 
 impl Simulator {
-    /// Four processors and 16 GiB.
+    /// Four processors and 16 GiB, with race checks.
     pub fn seeded(seed: u64) -> Self {
-        Self { seed, processors: 4, memory_bytes: 16 << 30 }
+        Self { seed, processors: 4, memory_bytes: 16 << 30, checks_races: true }
     }
 
-    /// The defaults, changed by `GPU_EXECUTOR_SEED` and `GPU_EXECUTOR_SIM_MEMORY` (in bytes).
+    /// The defaults, changed by `GPU_EXECUTOR_SEED`, `GPU_EXECUTOR_SIM_MEMORY` (in bytes) and `GPU_EXECUTOR_RACES` (0
+    /// turns the checks off).
     pub fn from_env() -> Result<Self> {
-        let number = |name, default| match std::env::var_os(name) {
-            None => Ok(default),
-            Some(text) => (text.to_str().and_then(|text| text.parse().ok())).ok_or_else(|| {
-                Error::Invalid(format!("{name} is `{}`, and must be a whole number", text.display()))
-            }),
-        };
-        let defaults = Self::seeded(number("GPU_EXECUTOR_SEED", 0)?);
-        Ok(Self { memory_bytes: number("GPU_EXECUTOR_SIM_MEMORY", defaults.memory_bytes)?, ..defaults })
+        let number = |name| variable(name, "a whole number", |text| text.parse::<u64>().ok());
+        let defaults = Self::seeded(number("GPU_EXECUTOR_SEED")?.unwrap_or(0));
+        Ok(Self {
+            memory_bytes: number("GPU_EXECUTOR_SIM_MEMORY")?.unwrap_or(defaults.memory_bytes),
+            checks_races: number("GPU_EXECUTOR_RACES")? != Some(0),
+            ..defaults
+        })
     }
+}
+
+/// The value of an environment variable, if it is set.
+fn variable<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let parse = |text: std::ffi::OsString| {
+        let bad = || Error::Invalid(format!("{name} is `{}`, and must be {expected}", text.display()));
+        text.to_str().and_then(parse).ok_or_else(bad)
+    };
+    std::env::var_os(name).map(parse).transpose()
 }
 
 /// A GPU or a simulated one. Clones are the same device. It displays as which it is, and why.
@@ -140,7 +152,11 @@ impl Device {
     }
 
     fn new(driver: impl Driver, description: String) -> Result<Self> {
-        Ok(Self { runtime: Runtime::new(Box::new(driver))?, description: description.into() })
+        let seconds =
+            |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| !time.is_zero());
+        let deadline = variable("GPU_EXECUTOR_DEADLINE", "a number of seconds above zero", seconds)?;
+        let device = Self { runtime: Runtime::new(Box::new(driver))?, description: description.into() };
+        deadline.map_or(Ok(()), |_| device.set_deadline(deadline)).map(|()| device)
     }
 
     pub(crate) fn cuda(&self) -> Option<&Cuda> {
@@ -177,10 +193,10 @@ impl Device {
 
     /// Ends the kernels that are running or queued, with [`Error::Aborted`]: the way out of a hang.
     ///
-    /// A warp ends when it next waits for long, so one that loops without awaiting does not. The device
-    /// stays usable, and what those kernels were writing is left half done.
+    /// A warp ends when it next waits for long, so one that loops without awaiting does not, unless
+    /// there is a [deadline](Self::set_deadline). The device stays usable, and what those kernels were writing is left half done.
     pub fn abort(&self) {
-        self.runtime.abort();
+        self.runtime.abort_as(Error::Aborted);
     }
 }
 

@@ -1,12 +1,15 @@
 //! What can go wrong.
 
 use std::fmt;
+use std::sync::Arc;
+
+use crate::Hang;
 
 /// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong. After [`Panic`](Self::Panic) and [`Fault`](Self::Fault) the device stays unusable,
-/// and a real one for the rest of the process.
+/// What went wrong. After a [`Panic`](Self::Panic), [`Fault`](Self::Fault), [`Race`](Self::Race) or deadlock the
+/// device stays unusable, and a real one for the rest of the process.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -29,6 +32,19 @@ pub enum Error {
     /// Device code panicked.
     #[error("{0}")]
     Panic(Panic),
+    /// A kernel could not go on, or missed its deadline.
+    #[error("{0}")]
+    Hang(Arc<Hang>),
+    /// The simulator's race checks found a fault.
+    #[error("race in `{kernel}` (GPU_EXECUTOR_SEED={seed} replays this): {report}")]
+    Race {
+        /// The kernel's name.
+        kernel: &'static str,
+        /// The simulator's seed.
+        seed: u64,
+        /// What memory it is about, and a line for each access.
+        report: String,
+    },
     /// A kernel failed in another way.
     #[error("the device failed: {0}")]
     Fault(String),
@@ -77,12 +93,15 @@ pub struct Panic {
     pub warp: u32,
     /// The message. One with arguments reaches the host only from the macros of `gpu_executor::fmt`.
     pub message: String,
+    /// The simulator's seed, if it happened there.
+    pub seed: Option<u64>,
 }
 
 impl fmt::Display for Panic {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { file, line, block, warp, message } = self;
+        let Self { file, line, block, warp, message, seed } = self;
         write!(formatter, "the kernel panicked at {file}:{line}, in block {block}, warp {warp}")?;
+        seed.iter().try_for_each(|seed| write!(formatter, " (GPU_EXECUTOR_SEED={seed} replays this)"))?;
         if message.is_empty() { Ok(()) } else { write!(formatter, ": {message}") }
     }
 }

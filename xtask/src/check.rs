@@ -8,7 +8,7 @@ use gpu_executor_build::check::{self, Report, Tools};
 use rayon::prelude::*;
 use serde_json::Value;
 
-use crate::{Cargo, KERNEL_CRATES, setup};
+use crate::{Cargo, KERNEL_CRATES, run, setup};
 
 /// Multiplies by state machines, to test that form. Its accumulator lives in memory.
 const SLOW_BY_DESIGN: &str = "gemm_suspending";
@@ -52,6 +52,10 @@ pub fn kernels(cargo: &Cargo, package: Option<&str>) -> Result<()> {
     ensure!(failed == 0, "{failed} kernels failed the check");
     if package.is_none() {
         catches_planted_faults(cargo, &tools)?;
+        let mut test = cargo.command("test");
+        run(test
+            .args(["--quiet", "--workspace", "--test", "toolchain", "probes", "--", "--ignored"])
+            .env("PTXAS", &tools.ptxas))?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod dist;
+mod draw;
 mod setup;
 
 use std::path::{Path, PathBuf};
@@ -37,6 +38,14 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<String>,
     },
+    /// Drive random work at the executor, and check that every task ran once and every value is right
+    #[command(disable_help_flag = true)]
+    Stress {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
+    /// Draw one block of a trace as an SVG picture
+    Draw(draw::Options),
     /// Put the programs, the GPU tests and their data in dist/, for a machine without Rust
     Dist,
     /// Build and lint the `cust` feature, which needs parts of the CUDA toolkit
@@ -59,6 +68,8 @@ fn perform(task: Task) -> Result<ExitCode> {
             return cargo.run("gpu-examples", &format!("gpu-{program}"), &arguments);
         }
         Task::Bench { arguments } => return cargo.run("gpu-tests", "bench", &arguments),
+        Task::Stress { arguments } => return cargo.run("gpu-tests", "stress", &arguments),
+        Task::Draw(options) => draw::picture(&options)?,
         Task::Test => {
             run(&mut cargo.build_all())?;
             run(cargo.command("test").arg("--workspace"))?;

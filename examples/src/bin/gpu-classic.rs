@@ -7,7 +7,7 @@ use gpu_examples::classic::gemm;
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::demo::{BATCHES, Demo};
 use gpu_examples::network::{Network, check};
-use gpu_host::{Error, Policy};
+use gpu_host::{Device, Error, Policy};
 
 /// This batch arrives cut short the first time.
 const DAMAGED: usize = 2;
@@ -24,11 +24,11 @@ struct Options {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit_code(run(Options::parse()).await)
+    let Options { dim, target } = Options::parse();
+    exit_code(target.run(gemm(), async |device| run(device, Demo(dim.into())).await).await)
 }
 
-async fn run(Options { dim, target }: Options) -> anyhow::Result<()> {
-    let (device, demo) = (target.open(gemm())?, Demo(dim.into()));
+async fn run(device: Device, demo: Demo) -> anyhow::Result<()> {
     let (network, streams) = (Network::upload(&device, demo).await?, Policy::round_robin(&device, BATCHES)?);
     let input = |batch| demo.matrix(|row, column| demo.x(batch, row, column));
 

@@ -5,14 +5,15 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::hello::hello;
+use gpu_host::Device;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit_code(run(Target::from_args("Two async tasks on one warp say hello")).await)
+    let target = Target::from_args("Two async tasks on one warp say hello");
+    exit_code(target.run(hello(), run).await)
 }
 
-async fn run(target: Target) -> Result<()> {
-    let device = target.open(hello())?;
+async fn run(device: Device) -> Result<()> {
     let mut total = device.zeros(1).await?;
     device.launch(hello(), 1, (3, &mut total)).await?;
 

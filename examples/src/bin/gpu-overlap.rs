@@ -7,16 +7,17 @@ use gpu_examples::classic::gemm;
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::demo::Demo;
 use gpu_examples::network::{Network, check};
+use gpu_host::Device;
 
 const BATCHES: usize = 12;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit_code(run(Target::from_args("Prepares each batch while the one before computes, and times it")).await)
+    let target = Target::from_args("Prepares each batch while the one before computes, and times it");
+    exit_code(target.run(gemm(), run).await)
 }
 
-async fn run(target: Target) -> anyhow::Result<()> {
-    let device = target.open(gemm())?;
+async fn run(device: Device) -> anyhow::Result<()> {
     let demo = Demo(if device.is_simulated() { 64 } else { 3072 });
     let network = Network::upload(&device, demo).await?;
     let prepare = move |batch| demo.matrix(|row, column| demo.x(batch, row, column));

@@ -5,17 +5,16 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::pipeline::squash;
+use gpu_host::Device;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit_code(
-        run(Target::from_args("Streams a matrix through a loader, a computing warpgroup and a storer")).await,
-    )
+    let target = Target::from_args("Streams a matrix through a loader, a computing warpgroup and a storer");
+    exit_code(target.run(squash(), run).await)
 }
 
-async fn run(target: Target) -> Result<()> {
-    let device = target.open(squash())?;
-    let shape @ (rows, columns) = (1000, 700);
+async fn run(device: Device) -> Result<()> {
+    let shape @ (rows, columns) = if device.is_simulated() { (1000, 700) } else { (4000, 3000) };
     let values: Vec<_> = (0..rows * columns).map(|_| fastrand::f32() * 8.0 - 4.0).collect();
     let (x, mut y) = (device.upload(shape, &values).await?, device.zeros(shape).await?);
     device.launch(squash(), device.processors(), (&x, &mut y)).await?;

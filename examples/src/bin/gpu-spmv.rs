@@ -6,19 +6,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::spmv::spmv;
+use gpu_host::Device;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit_code(
-        run(Target::from_args(
-            "Multiplies a sparse matrix with skewed rows by a vector, with and without work stealing",
-        ))
-        .await,
-    )
+    let target = Target::from_args(
+        "Multiplies a sparse matrix with skewed rows by a vector, with and without work stealing",
+    );
+    exit_code(target.run(spmv(), run).await)
 }
 
-async fn run(target: Target) -> Result<()> {
-    let device = target.open(spmv())?;
+async fn run(device: Device) -> Result<()> {
     let (rows, runs) = if device.is_simulated() { (1 << 11, 1) } else { (1 << 19, 9) };
     // As in a web graph whose pages are sorted by their links.
     let (mut starts, mut rng) = (vec![0], fastrand::Rng::with_seed(1));

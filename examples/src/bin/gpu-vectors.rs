@@ -5,18 +5,17 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::vectors::{add, saxpy};
-use gpu_host::{LaunchConfig, PerTile, value, zip};
+use gpu_host::{Device, LaunchConfig, PerTile, value, zip};
 
 const LEN: usize = 10_001;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    exit_code(run(Target::from_args("Adds two vectors, and runs SAXPY, as lazy operations")).await)
+    let target = Target::from_args("Adds two vectors, and runs SAXPY, as lazy operations");
+    exit_code(target.run(add(), run).await)
 }
 
-async fn run(target: Target) -> anyhow::Result<()> {
-    let device = target.open(add())?;
-
+async fn run(device: Device) -> anyhow::Result<()> {
     // Borrowed inputs. Nothing runs until the await.
     let (a, b) = zip!(device.arange::<f32>(LEN), device.full(LEN, 0.5f32)).await?;
     let sum =

@@ -22,12 +22,14 @@ const PROFILE: [&str; 9] = [
 ];
 
 /// Futures reach registers only if everything is inlined, and nested ones only on a second pass.
-const FINAL_FLAGS: [&str; 6] = [
+const FINAL_FLAGS: [&str; 7] = [
     "--emit=asm,llvm-ir",
     "-Cpasses=default<O3>",
     "-Cllvm-args=-inline-threshold=100000",
     // Stores to two fields of a future would become one to either, which keeps all of it in memory.
     "-Cllvm-args=-simplifycfg-sink-common=false",
+    // It would copy a branch into the blocks that end in a probe, and ptxas would lose track of convergence.
+    "-Cllvm-args=-disable-early-taildup",
     "-Zcrate-attr=feature(abi_ptx)",
     "--cfg=gpu_executor_entries",
 ];

@@ -1,7 +1,7 @@
 //! `#[kernel]` on a function that returns its roles.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::parse::Parser;
 use syn::{Error, Expr, FnArg, ItemFn, PatType, parse_quote};
 
@@ -19,7 +19,7 @@ pub fn parts(options: TokenStream, body: &mut ItemFn) -> syn::Result<Parts> {
     .parse2(options)?;
 
     let (mut arguments, mut shared, mut requests) = (Parameters::default(), Parameters::default(), None);
-    let mut passed = Vec::new();
+    let (mut passed, mut patterns) = (Vec::new(), Vec::new());
     for (index, input) in body.sig.inputs.iter_mut().enumerate() {
         let FnArg::Typed(input) = input else {
             return Err(Error::new_spanned(input, "a kernel has no `self`"));
@@ -27,6 +27,7 @@ pub fn parts(options: TokenStream, body: &mut ItemFn) -> syn::Result<Parts> {
         let name = format_ident!("parameter{index}");
         if take_attribute(input, "shared") {
             shared.push(&name, input);
+            patterns.push(input.pat.to_token_stream().to_string());
         } else if !take_attribute(input, "requests") {
             arguments.push(&name, input);
         } else if requests.replace((name.clone(), input.ty.clone())).is_some() {
@@ -41,6 +42,7 @@ pub fn parts(options: TokenStream, body: &mut ItemFn) -> syn::Result<Parts> {
         Parameters { names: shared_names, types: shared },
     ) = (arguments, shared);
     let all = quote!((#mode, (#(#arguments,)*)));
+    let pattern = format!("({})", patterns.join(", "));
 
     Ok(Parts {
         arguments: quote!((#(#arguments,)*)),
@@ -57,7 +59,7 @@ pub fn parts(options: TokenStream, body: &mut ItemFn) -> syn::Result<Parts> {
         },
         message: all,
         enter: quote!(::gpu_executor::abi::enter::<_, _, _, { #warp_registers }>),
-        construct: quote!(::gpu_executor::Kernel::new::<_, _, _, { #warp_registers }>(name, ptx, __entry, __run)),
+        construct: quote!(::gpu_executor::Kernel::new::<_, _, _, { #warp_registers }>((name, #pattern), ptx, __entry, __run)),
     })
 }
 

@@ -45,7 +45,8 @@ pub fn expand(function: ItemFn) -> syn::Result<TokenStream> {
 
     let alone = Ident::new("__alone", Span::mixed_site());
     let mut straight = block.clone();
-    AwaitInPlace(&alone).visit_block_mut(&mut straight);
+    Awaits(Some(&alone)).visit_block_mut(&mut straight);
+    Awaits(None).visit_block_mut(&mut block);
     let (suspending, straight) = (&block.stmts, &straight.stmts);
     // An unreachable `return` states the type, so that `?` and coercions work as in a function.
     let typed = (!mentions_impl(output.clone())).then(|| {
@@ -61,7 +62,7 @@ pub fn expand(function: ItemFn) -> syn::Result<TokenStream> {
         #(#attrs)*
         #vis #sig {
             #[allow(unused_imports)]
-            use ::gpu_executor::{GpuFloat as _, abi::AwaitAnyFuture as _};
+            use ::gpu_executor::{GpuFloat as _, abi::AwaitAnyFuture as _, abi::MarkAnyFuture as _};
             let forms = ::gpu_executor::abi::Forms::new(
                 (#(#passed,)*),
                 |(#(#names,)*)| async move { #typed #(#bindings)* #(#suspending)* },
@@ -75,19 +76,22 @@ pub fn expand(function: ItemFn) -> syn::Result<TokenStream> {
     })
 }
 
-/// Rewrites the awaits at the body's own level. Those in closures, async blocks and macros stay.
-struct AwaitInPlace<'a>(&'a Ident);
+/// Rewrites the awaits at the body's own level: in place, if it has the proof for that, and otherwise with a mark.
+/// Those in closures, async blocks and macros stay.
+struct Awaits<'a>(Option<&'a Ident>);
 
-impl VisitMut for AwaitInPlace<'_> {
+impl VisitMut for Awaits<'_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         if matches!(expr, Expr::Async(_) | Expr::Closure(_)) {
             return;
         }
         visit_mut::visit_expr_mut(self, expr);
         if let Expr::Await(awaited) = expr {
-            let (future, alone) = (&awaited.base, self.0);
-            let span = awaited.await_token.span;
-            *expr = Expr::Verbatim(quote_spanned!(span=> ::gpu_executor::abi::InPlace(#future).wait(#alone)));
+            let (future, span) = (&awaited.base, awaited.await_token.span);
+            *expr = Expr::Verbatim(match self.0 {
+                Some(alone) => quote_spanned!(span=> ::gpu_executor::abi::InPlace(#future).wait(#alone)),
+                None => quote_spanned!(span=> ::gpu_executor::abi::Marked(#future).future().await),
+            });
         }
     }
 

@@ -22,6 +22,8 @@ pub mod sim;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use sim::*;
 
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod instrument;
 mod words;
 pub use words::{WordAddress, Words};
 

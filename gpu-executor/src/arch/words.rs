@@ -133,7 +133,7 @@ impl Words {
         self.update(index, update, value)
     }
 
-    fn offset(self, index: u32) -> u64 {
+    pub(crate) fn offset(self, index: u32) -> u64 {
         self.address.wrapping_add(u64::from(index) * 4)
     }
 }

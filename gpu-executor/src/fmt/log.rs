@@ -22,9 +22,11 @@ pub fn println<C: Caller>(_: C, template: &str, arguments: &[Argument]) {
     let [low, high] = [0, 1].map(|half| u64::from(record.peek(control::LOG_CURSOR + half)));
     // SAFETY: the host put there the address of a word that outlives every kernel.
     let cursor = unsafe { Words::new(high << 32 | low, 1) };
+    // The host waits for each line that has been given room.
+    arch::protect::<true>();
     let start = agreed(cursor.update_if(acts, 0, Update::Add, len));
     while start.wrapping_add(len).wrapping_sub(agreed(record.acquire(control::LOG_READ))) > control::LOG_LEN {
-        arch::expect_outside();
+        arch::expect_outside_if(true);
         arch::idle(10_000);
     }
 
@@ -35,4 +37,5 @@ pub fn println<C: Caller>(_: C, template: &str, arguments: &[Argument]) {
         record.store_if(acts, place(offset), word);
     });
     record.release_if(acts, place(0), len);
+    arch::protect::<false>();
 }

@@ -2,6 +2,7 @@
 
 use crate::abi::Words;
 use crate::arch::Update;
+use crate::probe::{self, Kind};
 use crate::queue::AtLeast;
 use crate::{Group, Message, Task, group, wait};
 
@@ -44,11 +45,16 @@ pub struct Counter(Words);
 impl Counter {
     /// Raises the count, once for the task.
     pub fn add<G: Group>(self, _: G, amount: u32) {
+        probe::hold(Kind::Signalled, self.0.offset(0), 0);
         group::lead(G::WARPS, || _ = self.0.update_release(0, Update::Add, amount));
     }
 
     /// Waits until the count is `count` or more. Cancelling it has no effect.
     pub fn reached<G: Group>(self, _: G, count: u32) -> impl Task<Output = ()> {
-        wait::until::<G, _, _>(AtLeast::<false> { words: self.0, index: 0, value: count }, drop)
+        wait::until::<G, _, _>(
+            || Kind::Count,
+            AtLeast::<false> { words: self.0, index: 0, value: count },
+            drop,
+        )
     }
 }

@@ -9,6 +9,7 @@ use core::ops::Range;
 use super::{GlobalTile, Matrix, Staging};
 use crate::abi::Words;
 use crate::arch::{self, LANES, Update, copy};
+use crate::probe::{self, Kind};
 use crate::queue::{Condition, Watch};
 use crate::{
     Columns, Element, Float, Group, Message, RegisterTile, Task, Warpgroup, Width, group, task, wait,
@@ -42,6 +43,7 @@ impl<T: Element> Exchange<T> {
     /// Takes on a tile of 64 x `N`. The indices count such tiles. If two tasks publish the same tile,
     /// the second one panics.
     pub fn claim<const N: u32>(self, _: Warpgroup, row: u32, column: u32) -> Claim<T, N> {
+        probe::hold(Kind::Claimed, self.flags.offset(0), corner(row, column.wrapping_mul(N / SIDE)));
         Claim { exchange: self, place: self.matrix.tile(row, column), stays: PhantomData }
     }
 
@@ -67,17 +69,26 @@ impl<T: Element> Exchange<T> {
             first: (rows.start, columns.start),
             end: (rows.end, columns.end),
         };
-        wait::until::<G, _, _>(all, move |_| {
-            // What one lane acquired, every lane and the copy engine may now read.
-            arch::sync_warp();
-            copy::fence_global();
-            part
-        })
+        wait::until::<G, _, _>(
+            || Kind::Tiles,
+            all,
+            move |_| {
+                // What one lane acquired, every lane and the copy engine may now read.
+                arch::sync_warp();
+                copy::fence_global();
+                part
+            },
+        )
     }
 
     fn flag(self, row: u32, column: u32) -> u32 {
         row * self.columns().div_ceil(SIDE) + column
     }
+}
+
+/// The place of a 64 x 64 tile, as a report wants it.
+fn corner(row: u32, column: u32) -> u32 {
+    row << 16 | column & 0xffff
 }
 
 /// The flags of a rectangle of tiles all hold this generation.
@@ -118,6 +129,11 @@ impl Condition for AllPublished {
         // If none is missing any more, any of them will wake the task.
         Watch::at_least(self.flags.address_of(self.missing().unwrap_or(self.first)), self.generation, false)
     }
+
+    fn subject(self) -> (u64, u32) {
+        let pitch = self.pitch.max(1);
+        (self.flags.offset(0), corner(self.first / pitch, self.first % pitch))
+    }
 }
 
 /// A tile of an [`Exchange`] that this warpgroup is to write.
@@ -145,11 +161,14 @@ where
     async fn write_and_flag<const BOXES: u32>(self, staging: Staging<BOXES>, values: RegisterTile<N>) {
         let Self { exchange, place, .. } = self;
         staging.store(place, values);
+        probe::store(Kind::Storing, SIDE * N * T::BYTES);
         yield_now().await;
         copy::wait_stores();
+        probe::store(Kind::Stored, 0);
         // Orders the copy engine's writes, and any made by lanes, before the flags and the readers' copies.
         copy::fence_global();
         arch::sync_warpgroup();
+        probe::hold(Kind::Published, exchange.flags.offset(0), 0);
         if group::leads(4) && place.row < exchange.rows() {
             for column in place.column / SIDE..(place.column + N).min(exchange.columns()).div_ceil(SIDE) {
                 let flag = exchange.flag(place.row / SIDE, column);

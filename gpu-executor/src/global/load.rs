@@ -20,6 +20,7 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Fill<Tile<T, ROW
             });
             if T::BYTES == 4 && aligned {
                 copy::hold_for_units(filling.barrier);
+                filling.unit_bytes += ROWS * COLUMNS * T::BYTES;
                 arch::sync_warp();
             } else {
                 // The tensor cores may read it, for which a fence must follow the copies.

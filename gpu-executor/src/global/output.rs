@@ -6,6 +6,7 @@ use super::store::store_box;
 use super::{GlobalTile, Matrix, Staging, TileIndex, TileOrder};
 use crate::arch::{self, copy};
 use crate::group::Private;
+use crate::probe::{self, Kind};
 use crate::shared::Owned;
 use crate::{
     Columns, Element, Float, Group, Message, RegisterTile, Share, Stage, Task, Tile, Warpgroup, Width, group,
@@ -98,10 +99,15 @@ impl<T: Element, const N: u32, G: Group> OutputTile<T, N, G> {
     #[task]
     pub async fn copy_from(self, stage: Stage<Tile<T, 64, N>>) {
         let (GlobalTile { matrix, row: top, column: left }, leads) = (self.place, group::leads(G::WARPS));
+        if T::BYTES == 4 {
+            // Such a stage may have come by `cp.async`, which its sender did not wait for and so could not fence.
+            copy::fence_shared();
+        }
         stage
             .view()
             .each_box(|from, row, column| store_box(matrix, from, top + row, left + column, G::WARPS, leads));
         copy::commit_stores();
+        probe::store(Kind::Storing, 64 * N * T::BYTES);
         let _reading = BeingStored(stage);
         yield_now().await;
     }
@@ -113,6 +119,7 @@ struct BeingStored<S>(Stage<S>);
 impl<S> Drop for BeingStored<S> {
     fn drop(&mut self) {
         copy::wait_stores_read::<0>();
+        probe::store(Kind::Stored, 0);
     }
 }
 
@@ -133,6 +140,9 @@ where
         values: RegisterTile<N>,
     ) -> impl Task<Output = ()> {
         let staging = staging.lend();
-        task::at_once(move |_| staging.store(self.place, values))
+        task::at_once(move |_| {
+            staging.store(self.place, values);
+            probe::store(Kind::Store, 64 * N * T::BYTES);
+        })
     }
 }

@@ -66,6 +66,16 @@ impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: us
     fn drain(place: Place) {
         Self::ring(place).drain();
     }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn shares(place: Place) -> std::vec::Vec<(std::string::String, u32)> {
+        let name = |end| match end {
+            0 => "the sender".into(),
+            _ if RECEIVERS == 1 => "the receiver".into(),
+            _ => std::format!("receiver {}", end - 1),
+        };
+        (0..=RECEIVERS as u32).map(|end| (name(end), Self::ring(place).end(end).cursor)).collect()
+    }
 }
 
 impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: usize>

@@ -11,6 +11,7 @@ use super::Contents;
 use super::ring::End;
 use crate::arch::mbarrier;
 use crate::group::Private;
+use crate::probe::{self, Kind};
 use crate::shared::Owned;
 use crate::{Group, Task, wait};
 
@@ -36,11 +37,13 @@ impl<S: Contents, G: Group> Receiver<S, G> {
 
     pub(super) fn recv_then<T>(&mut self, then: impl FnOnce(Stage<S>) -> T) -> impl Task<Output = Option<T>> {
         wait::either::<G, _, _, _, _>(
+            || Kind::Stage,
             (self.end, self.end.position()),
             |(end, at)| end.ring.filled(at),
             |(end, at), full| {
                 full.then(|| {
                     end.advance(at);
+                    probe::pass(Kind::Received, end.ring.full(at), 0);
                     then(Stage {
                         contents: end.ring.contents(at),
                         empty: end.ring.empty(at),
@@ -72,7 +75,7 @@ impl<S: Contents, G: Group> Owned for Receiver<S, G> {
 
 impl<S: Contents, G: Group> Drop for Receiver<S, G> {
     fn drop(&mut self) {
-        self.end.ring.drop_receiver(self.end.position());
+        self.end.ring.drop_receiver(self.end.close());
     }
 }
 
@@ -93,6 +96,7 @@ impl<S> Deref for Stage<S> {
 
 impl<S> Drop for Stage<S> {
     fn drop(&mut self) {
+        probe::hold(Kind::Released, self.empty, 0);
         mbarrier::arrive(self.empty);
     }
 }

@@ -14,6 +14,7 @@
 
 use super::Contents;
 use crate::arch::{self, mbarrier, shared};
+use crate::probe::{self, Kind};
 use crate::queue::{Backoff, Condition, Differs, Phase};
 use crate::shared::Place;
 
@@ -44,7 +45,7 @@ impl Position {
 pub struct End {
     pub ring: Ring,
     /// Where its position is kept.
-    cursor: u32,
+    pub cursor: u32,
 }
 
 impl End {
@@ -53,6 +54,13 @@ impl End {
         if warps > 1 {
             self.cursor += arch::uniform(arch::warp()) % warps * 4;
         }
+        probe::role(Kind::Took, self.cursor);
+    }
+
+    /// Gives its last position.
+    pub fn close(self) -> Position {
+        probe::role(Kind::Dropped, self.cursor);
+        self.position()
     }
 
     /// All lanes store the same position, and a vote always lies between a load and the next store.

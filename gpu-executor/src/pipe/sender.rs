@@ -6,6 +6,7 @@ use super::Contents;
 use super::ring::{End, Position};
 use crate::arch::mbarrier;
 use crate::group::Private;
+use crate::probe::{self, Kind};
 use crate::shared::Owned;
 use crate::{Group, Task, wait};
 
@@ -38,6 +39,7 @@ impl<S: Contents, G: Group> Sender<S, G> {
         then: impl FnOnce(Slot<'a, S, G>) -> T,
     ) -> impl Task<Output = Option<T>> {
         wait::either::<G, _, _, _, _>(
+            || Kind::Room,
             (self.end, self.end.position()),
             |(end, at)| end.ring.emptied(at),
             |(end, at), free| free.then(|| then(Slot { end, at, sender: PhantomData })),
@@ -55,7 +57,7 @@ impl<S: Contents, G: Group> Owned for Sender<S, G> {
 
 impl<S: Contents, G: Group> Drop for Sender<S, G> {
     fn drop(&mut self) {
-        self.end.ring.drop_sender(self.end.position());
+        self.end.ring.drop_sender(self.end.close());
     }
 }
 
@@ -71,9 +73,10 @@ impl<S: Contents, G: Group> Slot<'_, S, G> {
     /// Fills the stage and sends it. Copies go on in the background: receivers get it when they land.
     pub fn fill(self, source: impl Source<S, G>) {
         let Self { end, at, .. } = self;
-        let mut filling = Filling { barrier: end.ring.full(at), bytes: 0 };
+        let mut filling = Filling { barrier: end.ring.full(at), bytes: 0, unit_bytes: 0 };
         source.fill(&end.ring.contents(at), &mut filling);
         end.advance(at);
+        probe::pass(Kind::Filled, filling.barrier, filling.bytes + filling.unit_bytes);
         match filling.bytes {
             0 => mbarrier::arrive(filling.barrier),
             bytes => mbarrier::arrive_expect(filling.barrier, bytes),
@@ -101,6 +104,8 @@ pub trait Fill<S, G> {
 pub struct Filling {
     pub(crate) barrier: u32,
     pub(crate) bytes: u32,
+    /// Those of the copies that it counts in another way.
+    pub(crate) unit_bytes: u32,
 }
 
 macro_rules! tuple {

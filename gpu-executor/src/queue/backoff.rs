@@ -25,9 +25,7 @@ impl Backoff {
     #[must_use]
     pub fn snooze(&mut self, suspended: bool, outside: bool) -> bool {
         self.rounds = self.rounds.wrapping_add(1);
-        if outside {
-            arch::expect_outside();
-        }
+        arch::expect_outside_if(outside);
         arch::idle(if suspended { 0 } else { self.rounds.saturating_sub(SPINS).min(LONGEST_SLEEP_NS) });
         aborting(self.rounds)
     }
@@ -73,7 +71,7 @@ pub fn abort_together(warps: u32) {
         if waited >= PATIENCE_MS && shared::compare_swap_once(willing, count, count - 1) == count {
             return;
         }
-        arch::expect_outside();
+        arch::expect_outside_if(true);
         arch::idle(1_000_000);
         waited += 1;
     }

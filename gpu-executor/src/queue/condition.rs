@@ -20,6 +20,9 @@ pub trait Condition: Copy {
     }
 
     fn watch(self) -> Watch;
+
+    /// The object and value by which a report knows it.
+    fn subject(self) -> (u64, u32);
 }
 
 #[derive(Clone, Copy)]
@@ -34,6 +37,10 @@ impl Condition for Never {
 
     fn watch(self) -> Watch {
         Watch::NONE
+    }
+
+    fn subject(self) -> (u64, u32) {
+        (0, 0)
     }
 }
 
@@ -60,6 +67,10 @@ impl Condition for Phase {
     #[inline]
     fn watch(self) -> Watch {
         Watch::phase(self.barrier, self.parity)
+    }
+
+    fn subject(self) -> (u64, u32) {
+        (self.barrier.into(), self.parity)
     }
 }
 
@@ -93,6 +104,10 @@ impl Condition for Differs {
     fn watch(self) -> Watch {
         Watch::differs(self.word, self.bits, self.value)
     }
+
+    fn subject(self) -> (u64, u32) {
+        (self.word.into(), self.value)
+    }
 }
 
 /// Whether a count, which may wrap, is at `value` or past it.
@@ -121,6 +136,10 @@ impl<const HOST: bool> Condition for AtLeast<HOST> {
     fn watch(self) -> Watch {
         Watch::at_least(self.words.address_of(self.index), self.value, HOST)
     }
+
+    fn subject(self) -> (u64, u32) {
+        (self.words.offset(self.index), self.value)
+    }
 }
 
 /// The GPU's clock has reached this many nanoseconds. A busy warp may be late to see a `PATIENT` one.
@@ -136,5 +155,9 @@ impl<const PATIENT: bool> Condition for Deadline<PATIENT> {
     #[inline]
     fn watch(self) -> Watch {
         Watch::deadline(self.0, PATIENT)
+    }
+
+    fn subject(self) -> (u64, u32) {
+        (0, 0)
     }
 }

@@ -29,6 +29,8 @@ pub use round::Round;
 use waker::Polling;
 pub use watch::Watch;
 
+use crate::probe;
+
 /// Runs tasks until none is left. `live` are those there at first, and `poll_all` polls the ready ones.
 #[inline]
 pub fn run(warps: u32, live: u32, urgent: u32, mut poll_all: impl FnMut(&mut Round)) {
@@ -43,13 +45,17 @@ pub fn run(warps: u32, live: u32, urgent: u32, mut poll_all: impl FnMut(&mut Rou
 
 /// Runs one task to its end.
 #[inline]
+#[track_caller]
 pub fn run_one<T>(warps: u32, mut poll: impl FnMut(&mut Context) -> Poll<T>) -> T {
     let mut round = Round::first(1, 0);
     loop {
         if let Poll::Ready(value) = round.with_context(0, &mut poll) {
             return value;
         }
+        probe::pending();
+        round.suspend(0);
         round.next(warps);
+        probe::resume(0);
     }
 }
 

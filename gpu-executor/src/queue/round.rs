@@ -9,7 +9,7 @@ use super::backoff::{self, Backoff};
 use super::waker::Polling;
 use super::watch::Watches;
 use crate::arch::{self, shared};
-use crate::{group, header};
+use crate::{group, header, probe};
 
 /// A read of host memory stalls the warp for over a microsecond. So a scan makes one only after this
 /// many fruitless scans, when the warp has little to lose...
@@ -70,7 +70,14 @@ impl Round {
     }
 
     pub fn end(&mut self, task: u32) {
+        probe::finish();
         self.live &= !(1 << task);
+    }
+
+    /// Notes that a task's poll was pending.
+    #[inline]
+    pub fn suspend(&self, task: u32) {
+        probe::suspend(self.waiting.get() & 1 << task);
     }
 
     /// Has a task polled in a later round.
@@ -145,7 +152,7 @@ impl Round {
             let thorough = backoff.rounds() >= THOROUGH_AFTER_IDLE_SCANS
                 || self.count.is_multiple_of(THOROUGH_EVERY_ROUNDS);
             let ready = (self.waiting.get() | woken | self.watches.fired(thorough)) & self.live;
-            if ready != 0 || backoff.snooze(false, self.watches.look_outside()) {
+            if ready != 0 || backoff.snooze(false, false) {
                 return ready;
             }
         }

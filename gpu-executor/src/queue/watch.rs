@@ -60,6 +60,7 @@ impl Watch {
         // SAFETY: a watch of these kinds was made from a `WordAddress`.
         let far = unsafe { global::load_relaxed_if(global, self.address) };
         let word = shared::load_relaxed_if(kind == SHARED_WORD, near);
+        arch::expect_outside_if(kind == HOST_WORD);
         clock::expect_if(kind == PATIENCE, self.address);
         mbarrier::test_wait_if(kind == PHASE, near, self.value)
             | ((kind == SHARED_WORD) & ((word ^ self.value) & bits != 0))
@@ -138,13 +139,5 @@ impl Watches {
     fn tasks_with(&self, test: impl Fn(Watch) -> bool) -> u32 {
         let lanes = self.lanes.get();
         arch::reduce_or(arch::per_lane(|lane| u32::from(test(*lanes.at(lane))) * lanes.at(lane).task_bit()))
-    }
-
-    /// Whether any watch can come true with no help from the kernel. Only the simulator asks.
-    #[inline]
-    pub fn look_outside(&self) -> bool {
-        let lanes = self.lanes.get();
-        cfg!(not(target_arch = "nvptx64"))
-            && arch::ballot(arch::per_lane(|lane| lanes.at(lane).kind() == HOST_WORD)) != 0
     }
 }

@@ -14,6 +14,7 @@ pub use reply::Reply;
 use crate::abi::Words;
 use crate::arch::{self, LANES, shared};
 use crate::group::Private;
+use crate::probe::Kind;
 use crate::queue::{AtLeast, Never};
 use crate::shared::Owned;
 use crate::{Message, Plain, Share, Task, Warp, header, message, wait};
@@ -55,7 +56,10 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
     /// the kernel again, from the top, when it has another request.
     pub fn recv(&mut self) -> impl Task<Output = Option<Request<Q, A>>> {
         let (rings, payload) = (self.rings, self.payload);
-        wait::retry::<Warp, _, _, _>(move || Self::try_recv(rings, Rings::of::<Q, A>(payload)))
+        wait::retry::<Warp, _, _, _>(
+            || Kind::Request,
+            move || Self::try_recv(rings, Rings::of::<Q, A>(payload)),
+        )
     }
 
     fn try_recv(rings: Words, layout: Rings) -> Result<Option<Request<Q, A>>, (AtLeast<true>, Never)> {

@@ -8,6 +8,7 @@ use super::{Answer, Payload};
 use crate::abi::Words;
 use crate::arch::{self, Lanes};
 use crate::fmt::record;
+use crate::probe::Kind;
 use crate::queue::AtLeast;
 use crate::{
     Columns, Group, Message, Plain, RegisterTile, Scalar, Task, Warp, Warpgroup, Width, group, header,
@@ -51,7 +52,11 @@ impl<A: Answer> Reply<A> {
 
     /// Waits until the host has stopped waiting. To [`select`](crate::future::select) work against.
     pub fn cancelled<G: Group>(&self, _: G) -> impl Task<Output = ()> {
-        wait::until::<G, _, _>(reached(self.slot, slot::NOTICE, slot::CANCELLED), |_| ())
+        wait::until::<G, _, _>(
+            || Kind::Cancellation,
+            reached(self.slot, slot::NOTICE, slot::CANCELLED),
+            |_| (),
+        )
     }
 
     /// Whether a long request should [`pause`](Self::pause): the kernel is to leave, or nobody waits for it.
@@ -132,15 +137,20 @@ impl<A: Plain> Reply<A> {
             let room = reached(words, slot::TAKEN, pushed.wrapping_sub(slot::ITEMS - 1));
             (reached(words, slot::NOTICE, slot::CANCELLED), room)
         };
-        wait::either::<Warp, _, _, _, _>((self.slot, self.pushed), conditions, move |_, cancelled| {
-            (!cancelled).then(|| {
-                message::write(item, |index, word| {
-                    self.slot.store(Self::RINGS.item(self.pushed) + index, word)
-                });
-                (self.pushed, self.tag) = (self.pushed.wrapping_add(1), 0);
-                self.slot.release(slot::PUSHED, self.pushed);
-            })
-        })
+        wait::either::<Warp, _, _, _, _>(
+            || Kind::Reader,
+            (self.slot, self.pushed),
+            conditions,
+            move |_, cancelled| {
+                (!cancelled).then(|| {
+                    message::write(item, |index, word| {
+                        self.slot.store(Self::RINGS.item(self.pushed) + index, word)
+                    });
+                    (self.pushed, self.tag) = (self.pushed.wrapping_add(1), 0);
+                    self.slot.release(slot::PUSHED, self.pushed);
+                })
+            },
+        )
     }
 
     /// Ends a stream with no further item.

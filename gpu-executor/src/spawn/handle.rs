@@ -7,6 +7,7 @@ use core::task::{Context, Poll};
 use super::Job;
 use super::inboxes::{ABORT, ABORTED, DETACHED, DONE, Inboxes, QUEUED, Record};
 use crate::arch::shared;
+use crate::probe::Kind;
 use crate::queue::Differs;
 use crate::task::Alone;
 use crate::{Group, Task, Warp, group, message, wait};
@@ -62,7 +63,7 @@ impl<J: Job, G: Group> JoinHandle<J, G> {
 
     fn finished(&self) -> impl Task<Output = ()> + use<J, G> {
         assert!(self.record != Record::NONE, "a `JoinHandle` was awaited again after it gave its result");
-        wait::until::<G, _, _>(Differs::any(self.inboxes.state(self.record), DONE), drop)
+        wait::until::<G, _, _>(|| Kind::Job, Differs::any(self.inboxes.state(self.record), DONE), drop)
     }
 
     fn take(&mut self) -> Result<J::Output, Aborted> {
@@ -82,12 +83,14 @@ impl<J: Job, G: Group> Unpin for JoinHandle<J, G> {}
 impl<J: Job, G: Group> Future for JoinHandle<J, G> {
     type Output = Result<J::Output, Aborted>;
 
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         pin!(self.finished()).poll(context).map(|()| self.take())
     }
 }
 
 impl<J: Job, G: Group> Task for JoinHandle<J, G> {
+    #[track_caller]
     fn run(mut self, alone: Alone) -> Self::Output {
         self.finished().run(alone);
         self.take()

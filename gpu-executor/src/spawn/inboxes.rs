@@ -166,6 +166,11 @@ impl Inboxes {
         self.start() + FIXED_BYTES + worker * 12 + which as u32 * 4
     }
 
+    /// What stands in a report for a worker's share, and after those for a spawner's.
+    pub fn share(self, index: u32) -> u32 {
+        self.start() + index * 16
+    }
+
     pub fn roll_calls(self) -> u32 {
         self.start() + ROLL_CALLS
     }

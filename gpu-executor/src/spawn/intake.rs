@@ -9,6 +9,7 @@ use super::inboxes::{ABORT, ABORTED, DETACHED, DONE, Filter, Inboxes, PerWorker,
 use super::stall::Stall;
 use super::{Backlog, Job, Spawner};
 use crate::arch::{self, Lanes, shared};
+use crate::probe::{self, Kind};
 use crate::queue::{Differs, Round};
 use crate::{group, message};
 
@@ -54,9 +55,10 @@ impl<J: Job, const SLOTS: usize> Intake<J, SLOTS> {
         }))
     }
 
-    /// Gives a job to start, with its slot. Otherwise it says what it waits for, or ends.
+    /// Gives a job to start as an `F`, with its slot. Otherwise it says what it waits for, or ends.
     #[inline]
-    pub fn poll(&mut self, round: &mut Round, task: u32) -> Option<(u32, Spawner<J>, J)> {
+    pub fn poll<F>(&mut self, round: &mut Round, task: u32) -> Option<(u32, Spawner<J>, J)> {
+        probe::resume(task);
         self.polls = self.polls.wrapping_add(1);
         let has_room = self.busy != Self::ALL;
         if let Some(link) = &mut self.link {
@@ -67,9 +69,14 @@ impl<J: Job, const SLOTS: usize> Intake<J, SLOTS> {
             self.wait(round, task, has_room);
             return None;
         };
+        probe::suspend(1);
         let slot = self.busy.trailing_ones();
         self.busy |= 1 << slot;
         self.note(slot, record);
+        probe::start::<F>(
+            task + 1 + slot,
+            if record == Record::NONE { 0 } else { self.inboxes.state(record) },
+        );
         // The job's count in the pool passes to its spawner.
         Some((slot, Spawner::new(self.inboxes, self.worker, depth + 1), job))
     }
@@ -166,5 +173,7 @@ impl<J: Job, const SLOTS: usize> Intake<J, SLOTS> {
             link.watch(round, task, has_room, self.busy == 0);
         }
         self.stall.look(inboxes, self.worker, (self.busy << task << 1, SLOTS as u32), round, task);
+        probe::wait(Kind::Work, (inboxes.share(0).into(), has_room.into()));
+        probe::suspend(0);
     }
 }

@@ -84,11 +84,19 @@ impl<J: Job, const WORKERS: usize, const SPAWNERS: usize, const PLACES: u32> Res
         let inboxes = Inboxes::new(place, WORKERS as u32, PLACES);
         Self {
             workers: core::array::from_fn(|index| Share::new(Worker::new(inboxes, index as u32))),
-            spawners: core::array::from_fn(|index| SpawnerShare::new(inboxes, (index % WORKERS) as u32)),
+            spawners: core::array::from_fn(|index| SpawnerShare::new(inboxes, index as u32)),
         }
     }
 
     fn init(place: Place) {
         Inboxes::new(place, WORKERS as u32, PLACES).init((WORKERS + SPAWNERS) as u32);
+    }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn shares(place: Place) -> std::vec::Vec<(std::string::String, u32)> {
+        let inboxes = Inboxes::new(place, WORKERS as u32, PLACES);
+        let workers = (0..WORKERS).map(|index| std::format!("worker {index}"));
+        let names = workers.chain((0..SPAWNERS).map(|index| std::format!("spawner {index}")));
+        names.zip(0..).map(|(name, index)| (name, inboxes.share(index))).collect()
     }
 }

@@ -6,6 +6,7 @@ use super::inboxes::{DETACHED, Filter, Inboxes, MAX_DEPTH, PINNED, PerWorker, Re
 use super::{Job, JoinHandle};
 use crate::arch::{self, Lanes};
 use crate::group::Private;
+use crate::probe::{self, Kind};
 use crate::queue::{Deadline, Differs};
 use crate::shared::Shares;
 use crate::time::{Duration, Instant};
@@ -148,11 +149,14 @@ impl<J: Job, G: Group> Spawner<J, G> {
     /// If every place holds a result, and none is joined for two seconds.
     pub fn spawn(&self, job: J) -> impl Task<Output = JoinHandle<J, G>> {
         let (target, mut job, mut patience) = (self.target, Some(job), Patience::NEW);
-        wait::retry::<G, _, _, _>(move || {
-            let record = target.room::<G>(&mut patience)?;
-            target.queue::<J, G>(record, job.take().expect("a finished future was awaited"), 0);
-            Ok(JoinHandle::new(target.inboxes, record))
-        })
+        wait::retry::<G, _, _, _>(
+            || Kind::Inbox,
+            move || {
+                let record = target.room::<G>(&mut patience)?;
+                target.queue::<J, G>(record, job.take().expect("a finished future was awaited"), 0);
+                Ok(JoinHandle::new(target.inboxes, record))
+            },
+        )
     }
 
     /// Queues a job if there is room.
@@ -169,9 +173,10 @@ impl<J: Job + LaneValue> Spawner<J> {
     /// Cancelling it leaves the rest unspawned. To know which, use [`try_spawn_lanes`](Self::try_spawn_lanes).
     pub fn spawn_lanes(&self, mut mask: u32, jobs: Lanes<J>) -> impl Task<Output = ()> {
         let (target, mut patience) = (self.target, Patience::NEW);
-        wait::retry::<Warp, _, _, _>(move || {
-            target.queue_lanes(&mut mask, jobs, || target.room::<Warp>(&mut patience))
-        })
+        wait::retry::<Warp, _, _, _>(
+            || Kind::Inbox,
+            move || target.queue_lanes(&mut mask, jobs, || target.room::<Warp>(&mut patience)),
+        )
     }
 
     /// The same as far as there is room. The error is the mask of the lanes whose jobs were not spawned.
@@ -198,13 +203,13 @@ impl<J: Job, G: Group> Drop for Spawner<J, G> {
 #[must_use = "give it to a role, or the pool will never end"]
 pub struct SpawnerShare<J> {
     inboxes: Inboxes,
-    worker: u32,
+    index: u32,
     kind: PhantomData<J>,
 }
 
 impl<J> SpawnerShare<J> {
-    pub(super) fn new(inboxes: Inboxes, worker: u32) -> Self {
-        Self { inboxes, worker, kind: PhantomData }
+    pub(super) fn new(inboxes: Inboxes, index: u32) -> Self {
+        Self { inboxes, index, kind: PhantomData }
     }
 }
 
@@ -212,6 +217,8 @@ impl<J: Job, G: Group> Shares<G> for SpawnerShare<J> {
     type Taken = Spawner<J, G>;
 
     fn take(self, _: Private) -> Spawner<J, G> {
-        Spawner::new(self.inboxes, self.worker, 0)
+        let workers = self.inboxes.workers();
+        probe::role(Kind::Took, self.inboxes.share(workers + self.index));
+        Spawner::new(self.inboxes, self.index % workers, 0)
     }
 }

@@ -6,7 +6,9 @@ use core::task::Poll;
 use super::intake::Intake;
 use super::{Backlog, Inboxes, Job, Spawner};
 use crate::arch::{self, clock};
+use crate::group::Private;
 use crate::member::Member;
+use crate::probe::{self, Kind};
 use crate::queue::Round;
 use crate::shared::Owned;
 use crate::task::Alone;
@@ -26,6 +28,10 @@ pub struct Worker<J: Job> {
 
 impl<J: Job> Owned for Worker<J> {
     type Group = Warp;
+
+    fn open(&mut self, _: Private) {
+        probe::role(Kind::Took, self.spawner.inboxes().share(self.index()));
+    }
 }
 
 impl<J: Job> Worker<J> {
@@ -82,7 +88,8 @@ impl<J: Job, F: Future<Output = J::Output>, H: FnMut(Spawner<J>, J) -> F, const 
     type Futures = [Option<F>; SLOTS];
     type State = Self;
 
-    fn split(self) -> (Self::Futures, Self) {
+    fn split(self, first: u32) -> (Self::Futures, Self) {
+        probe::start::<Worker<J>>(first, 0);
         (core::array::from_fn(|_| None), self)
     }
 
@@ -101,7 +108,7 @@ impl<J: Job, F: Future<Output = J::Output>, H: FnMut(Spawner<J>, J) -> F, const 
             // Whether the intake has more to do.
             let mut is_ready = false;
             let (mut started, mut start) = (0, 0);
-            if takes && let Some((number, spawner, job)) = intake.poll(round, first) {
+            if takes && let Some((number, spawner, job)) = intake.poll::<F>(round, first) {
                 slot(slots.as_mut(), number).set(Some(handler(spawner, job)));
                 round.start(first + 1 + number);
                 (started, start, is_ready) = (1 << first << 1 << number, clock::nanoseconds() as u32, true);
@@ -113,12 +120,16 @@ impl<J: Job, F: Future<Output = J::Output>, H: FnMut(Spawner<J>, J) -> F, const 
                 due &= due - 1;
                 let (task, mut slot) = (first + 1 + number, slot(slots.as_mut(), number));
                 let mut result = None;
+                probe::resume(task);
                 if aborted & 1 << number == 0 {
                     // SAFETY: only a live task is due, and its slot holds it. A test would cost a load.
                     let future = unsafe { slot.as_mut().as_pin_mut().unwrap_unchecked() };
                     match round.with_context(task, |context| future.poll(context)) {
                         Poll::Ready(output) => result = Some(output),
-                        Poll::Pending => continue,
+                        Poll::Pending => {
+                            round.suspend(task);
+                            continue;
+                        }
                     }
                 }
                 slot.set(None);

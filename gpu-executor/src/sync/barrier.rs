@@ -3,9 +3,10 @@
 use core::marker::PhantomData;
 
 use super::monitor::Monitor;
-use crate::queue::Differs;
+use crate::probe::Kind;
+use crate::queue::{Condition, Differs, Never};
 use crate::shared::{Place, Resource};
-use crate::{Group, task, wait};
+use crate::{Group, Task, group, wait};
 
 /// The tasks that have arrived, and how many meetings have ended.
 type State = Monitor<2>;
@@ -33,31 +34,46 @@ impl<const TASKS: u32> Barrier<TASKS> {
     /// Waits until `TASKS` tasks are waiting. Gives true to the last of them.
     ///
     /// Cancelling it takes its arrival back, unless the last task has come already.
-    #[task]
-    pub async fn wait<G: Group>(self, _group: G) -> bool {
-        let ((meeting, is_last), _) = self.0.update::<G, _>(|[arrived, meetings]| {
+    pub fn wait<G: Group>(self, _: G) -> impl Task<Output = bool> {
+        let mut arrival = Arrival::<G> { state: self.0, meeting: None, group: PhantomData };
+        wait::retry::<G, _, _, _>(
+            || Kind::Barrier,
+            move || {
+                let Arrival { state, meeting, .. } = &mut arrival;
+                let Some(number) = meeting.or_else(|| Self::arrive::<G>(*state)) else { return Ok(true) };
+                let ended = Differs::from(state.field(1), number);
+                let has_ended = group::all(G::WARPS, ended.holds());
+                *meeting = (!has_ended).then_some(number);
+                if has_ended { Ok(false) } else { Err((ended, Never)) }
+            },
+        )
+    }
+
+    /// Gives the meeting to wait for, unless this task is its last.
+    fn arrive<G: Group>(state: State) -> Option<u32> {
+        let count = |[arrived, meetings]: &mut [u32; 2]| {
             let (meeting, is_last) = (*meetings, *arrived + 1 == TASKS);
             (*arrived, *meetings) =
                 if is_last { (0, meeting.wrapping_add(1)) } else { (*arrived + 1, meeting) };
-            (meeting, is_last)
-        });
-        let arrival = Arrival::<G> { state: self.0, meeting, group: PhantomData };
-        wait::until::<G, _, _>(Differs::from(self.0.field(1), meeting), drop).await;
-        core::mem::forget(arrival);
-        is_last
+            (!is_last).then_some(meeting)
+        };
+        state.update::<G, _>(count).0
     }
 }
 
 struct Arrival<G: Group> {
     state: State,
-    meeting: u32,
+    /// Set while the task waits.
+    meeting: Option<u32>,
     group: PhantomData<G>,
 }
 
 impl<G: Group> Drop for Arrival<G> {
     fn drop(&mut self) {
-        self.state.update::<G, _>(|[arrived, meetings]| {
-            *arrived = arrived.saturating_sub((*meetings == self.meeting).into())
-        });
+        if let Some(meeting) = self.meeting {
+            self.state.update::<G, _>(|[arrived, meetings]| {
+                *arrived = arrived.saturating_sub((*meetings == meeting).into())
+            });
+        }
     }
 }

@@ -3,6 +3,7 @@
 use core::marker::PhantomData;
 
 use super::monitor::Monitor;
+use crate::probe::{self, Kind};
 use crate::queue::{Differs, Never};
 use crate::shared::{Place, Resource};
 use crate::{Group, Message, Task, group, message, wait};
@@ -71,16 +72,17 @@ impl<T: Message, const CAPACITY: u32> Channel<T, CAPACITY> {
     /// [`try_send`](Self::try_send).
     pub fn send<G: Group>(self, _: G, value: T) -> impl Task<Output = Result<(), Closed<T>>> {
         let mut unsent = Some(value);
-        wait::retry::<G, _, _, _>(move || {
-            match self.push::<G>(unsent.take().expect("a finished future was awaited")) {
+        wait::retry::<G, _, _, _>(
+            || Kind::Space,
+            move || match self.push::<G>(unsent.take().expect("a finished future was awaited")) {
                 (Ok(()), _) => Ok(Ok(())),
                 (Err(TrySendError::Closed(value)), _) => Ok(Err(Closed(value))),
                 (Err(TrySendError::Full(value)), change) => {
                     unsent = Some(value);
                     Err((change, Never))
                 }
-            }
-        })
+            },
+        )
     }
 
     /// Sends a value if there is room.
@@ -90,19 +92,25 @@ impl<T: Message, const CAPACITY: u32> Channel<T, CAPACITY> {
 
     /// Waits until there is room or the channel is closed. Another task may take the room. Cancelling it has no effect.
     pub fn room<G: Group>(self, _: G) -> impl Task<Output = ()> {
-        wait::retry::<G, _, _, _>(move || {
-            let (is_full, change) =
-                self.state.update::<G, _>(|[_, len, closed]| *len == CAPACITY && *closed == 0);
-            if is_full { Err((change, Never)) } else { Ok(()) }
-        })
+        wait::retry::<G, _, _, _>(
+            || Kind::Space,
+            move || {
+                let (is_full, change) =
+                    self.state.update::<G, _>(|[_, len, closed]| *len == CAPACITY && *closed == 0);
+                if is_full { Err((change, Never)) } else { Ok(()) }
+            },
+        )
     }
 
     /// Waits for a value. Gives `None` once the channel is closed and empty. Cancelling it loses nothing.
     pub fn recv<G: Group>(self, _: G) -> impl Task<Output = Option<T>> {
-        wait::retry::<G, _, _, _>(move || match self.pop::<G>() {
-            (Err(TryRecvError::Empty), change) => Err((change, Never)),
-            (received, _) => Ok(received.ok()),
-        })
+        wait::retry::<G, _, _, _>(
+            || Kind::Item,
+            move || match self.pop::<G>() {
+                (Err(TryRecvError::Empty), change) => Err((change, Never)),
+                (received, _) => Ok(received.ok()),
+            },
+        )
     }
 
     /// Receives a value if there is one.
@@ -127,6 +135,7 @@ impl<T: Message, const CAPACITY: u32> Channel<T, CAPACITY> {
                 message::store(self.address(*oldest + *len), value);
             }
             *len += 1;
+            probe::hold(Kind::Gave, self.state.field(0), 0);
             Ok(())
         })
     }
@@ -139,6 +148,7 @@ impl<T: Message, const CAPACITY: u32> Channel<T, CAPACITY> {
             // SAFETY: `push` stored a `T` here, and the channel now forgets it.
             let value = unsafe { message::load(self.address(*oldest)) };
             (*oldest, *len) = ((*oldest + 1) % CAPACITY, *len - 1);
+            probe::hold(Kind::Drew, self.state.field(0), 0);
             Ok(value)
         })
     }

@@ -3,6 +3,7 @@
 //! Its word counts up, and is odd while it is set. A waiter thus sees that it was set even after a reset.
 
 use crate::arch::shared;
+use crate::probe::{self, Kind};
 use crate::queue::Differs;
 use crate::shared::{Place, Resource};
 use crate::{Group, Task, group, wait};
@@ -26,6 +27,7 @@ impl Resource for Event {
 impl Event {
     /// Sets it, which ends every wait.
     pub fn set<G: Group>(self, _: G) {
+        probe::hold(Kind::Signalled, self.0, 0);
         group::lead(G::WARPS, || shared::or_once(self.0, 1));
     }
 
@@ -47,6 +49,6 @@ impl Event {
     /// Waits until it is set, or has been since this call. Cancelling it has no effect.
     pub fn wait<G: Group>(self, _: G) -> impl Task<Output = ()> {
         let clear = group::decide(G::WARPS, || group::read(self.0)) & !1;
-        wait::until::<G, _, _>(Differs::from(self.0, clear), drop)
+        wait::until::<G, _, _>(|| Kind::Event, Differs::from(self.0, clear), drop)
     }
 }

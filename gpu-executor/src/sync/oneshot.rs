@@ -30,6 +30,11 @@ impl<T: Message, From: Group, To: Group> Resource for Oneshot<T, From, To> {
     fn init(place: Place) {
         Pipe::<Value<T>, 1, From, To>::init(place);
     }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn shares(place: Place) -> std::vec::Vec<(std::string::String, u32)> {
+        Pipe::<Value<T>, 1, From, To>::shares(place)
+    }
 }
 
 /// Sends the value of a [`Oneshot`].
@@ -67,12 +72,14 @@ impl<T: Message, G: Group> Owned for OneshotReceiver<T, G> {
 impl<T: Message, G: Group> Future for OneshotReceiver<T, G> {
     type Output = Option<T>;
 
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<T>> {
         pin!(self.0.recv_value()).poll(context)
     }
 }
 
 impl<T: Message, G: Group> Task for OneshotReceiver<T, G> {
+    #[track_caller]
     fn run(mut self, alone: Alone) -> Option<T> {
         self.0.recv_value().run(alone)
     }

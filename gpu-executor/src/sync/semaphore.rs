@@ -6,6 +6,7 @@
 use core::marker::PhantomData;
 
 use super::monitor::Monitor;
+use crate::probe::{self, Kind};
 use crate::queue::Never;
 use crate::shared::{Place, Resource};
 use crate::{Group, Task, wait};
@@ -35,17 +36,20 @@ impl<const PERMITS: u32> Semaphore<PERMITS> {
     /// Waits for `count` permits. Cancelling it takes none, and gives up its place in line.
     pub fn acquire<G: Group>(self, _: G, count: u32) -> impl Task<Output = Permit<G>> {
         let mut place = PlaceInLine::<G> { state: self.0, ticket: None, group: PhantomData };
-        wait::retry::<G, _, _, _>(move || {
-            let PlaceInLine { state, ticket, .. } = &mut place;
-            let (taken, change) = state.update::<G, _>(|state| take(state, count, ticket, true));
-            if taken { Ok(Permit { state: *state, count, group: PhantomData }) } else { Err((change, Never)) }
-        })
+        wait::retry::<G, _, _, _>(
+            || Kind::Permit,
+            move || {
+                let PlaceInLine { state, ticket, .. } = &mut place;
+                let (taken, change) = state.update::<G, _>(|state| take(state, count, ticket, true));
+                if taken { Ok(Permit::new(*state, count)) } else { Err((change, Never)) }
+            },
+        )
     }
 
     /// Takes `count` permits if they are there, and nobody is waiting.
     pub fn try_acquire<G: Group>(self, _: G, count: u32) -> Option<Permit<G>> {
         let (taken, _) = self.0.update::<G, _>(|state| take(state, count, &mut None, false));
-        taken.then(|| Permit { state: self.0, count, group: PhantomData })
+        taken.then(|| Permit::new(self.0, count))
     }
 
     /// Adds permits.
@@ -97,14 +101,21 @@ pub struct Permit<G: Group> {
 }
 
 impl<G: Group> Permit<G> {
+    fn new(state: State, count: u32) -> Self {
+        probe::hold(Kind::Acquired, state.field(0), count);
+        Self { state, count, group: PhantomData }
+    }
+
     /// Uses the permits up.
     pub fn forget(self) {
+        probe::hold(Kind::Drew, self.state.field(0), 0);
         core::mem::forget(self);
     }
 }
 
 impl<G: Group> Drop for Permit<G> {
     fn drop(&mut self) {
+        probe::hold(Kind::Gave, self.state.field(0), 0);
         self.state.update::<G, _>(|[permits, ..]| *permits = permits.saturating_add(self.count));
     }
 }

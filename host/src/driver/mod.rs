@@ -6,8 +6,9 @@ pub mod sim;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Instant;
 
-use gpu_executor::abi::{Image, Shape, TensorMap};
+use gpu_executor::abi::{Image, Shape, TensorMap, WarpState};
 pub use memory::{Heap, Memory};
 
 use crate::{Error, Result};
@@ -108,6 +109,35 @@ pub trait Driver: Any + Send + Sync {
 
     /// Makes the device current on this thread, as other libraries expect it to be.
     fn enter(&self) -> Result<()>;
+
+    /// What `Probes::tables` is for a launch with a deadline. The first time, this may block until no kernel is running.
+    fn tables(&self) -> Result<u64>;
+
+    fn inspect(&self) -> &dyn Inspect;
+}
+
+/// Looks into a device while its kernels run.
+pub trait Inspect {
+    /// The tables of the warps that keep one and are running.
+    fn snapshot(&self) -> Result<Vec<WarpState>>;
+
+    /// # Safety
+    ///
+    /// These must be bytes that the device can read, and that do not change.
+    unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()>;
+
+    /// A word of device memory, unless that has been freed.
+    fn word(&self, address: u64) -> Option<u32>;
+
+    /// One moment by the host's clock, and by that of the device's logs. It may block until no kernel is running.
+    fn clocks(&self) -> Result<(Instant, u64)>;
+}
+
+/// Tells each form in which a kernel is compiled from every other.
+pub type Variant = ((usize, usize, usize), bool, bool);
+
+pub fn variant(image: &Image) -> Variant {
+    (image.identity(), image.probes.tables != 0, image.probes.log != 0)
 }
 
 /// One of a driver's own objects, as what it is.

@@ -1,28 +1,41 @@
 //! The simulator as a device. Each stream is a thread, and the device's memory is the host's.
 
 use std::alloc::{self, Layout};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
+use std::time::Instant;
 
-use gpu_executor::abi::{Failure, Image, Shape, TensorMap, control};
+use gpu_executor::abi::{Failure, Image, Options, Shape, Tables, TensorMap, WarpState, control, epoch};
 
-use super::{Command, Driver, Place, RawStream, Recording, own};
+use super::{Command, Driver, Inspect, Place, RawStream, Recording, own};
 use crate::sync::{lock, spawn};
-use crate::{Error, Panic, Result, Simulator};
+use crate::{Cause, Error, Hang, Panic, Result, Simulator};
 
 const ALIGNMENT: usize = 128;
 /// New memory is filled with this up to a size, so that a read before a write shows.
 const DIRT: (u8, usize) = (0xff, 1 << 20);
 
+/// Its streams each have a clone.
+#[derive(Clone)]
 pub struct Sim {
     settings: Simulator,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
     allocated: AtomicU64,
-    launches: Arc<AtomicU64>,
+    /// The size of each allocation, by its address.
+    allocations: Mutex<BTreeMap<u64, usize>>,
+    launches: AtomicU64,
+    /// Those of the launches that have a deadline.
+    tables: Mutex<Vec<Weak<Tables>>>,
 }
 
 impl Sim {
     pub fn new(settings: Simulator) -> Self {
-        Self { settings, allocated: AtomicU64::new(0), launches: Arc::default() }
+        Self { settings, state: Arc::default() }
     }
 }
 
@@ -33,15 +46,16 @@ impl Driver for Sim {
 
     fn stream(&self) -> Result<Box<dyn RawStream>> {
         let (steps, queue) = mpsc::channel();
-        let (settings, launches) = (self.settings, self.launches.clone());
-        let stream = Stream { steps, launches, failure: Arc::default(), captured: Mutex::default() };
+        let sim = self.clone();
+        let stream =
+            Stream { steps, device: self.state.clone(), failure: Arc::default(), captured: Mutex::default() };
         let failure = stream.failure.clone();
         spawn("gpu-simulator", move || {
             for step in queue {
                 match step {
                     Step::Run(command, number) if failure.get().is_none() => {
                         // SAFETY: the caller of `enqueue` promised it.
-                        let _ = unsafe { run(command, settings, number) }.map_err(|error| failure.set(error));
+                        let _ = unsafe { run(command, &sim, number) }.map_err(|error| failure.set(error));
                     }
                     Step::Run(..) => {}
                     Step::Reach(sender) => {
@@ -58,24 +72,26 @@ impl Driver for Sim {
         let (needed, limit) = (bytes as u64, self.settings.memory_bytes);
         let charge = if place == Place::Device { needed } else { 0 };
         let add = |used: u64| used.checked_add(charge).filter(|&sum| sum <= limit);
-        let charged = self.allocated.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
+        let charged = self.state.allocated.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
         charged.map_err(|used| Error::OutOfMemory { memory: "GPU", needed, free: Some(limit - used) })?;
         // SAFETY: the size is not zero.
         let memory =
             Layout::from_size_align(bytes, ALIGNMENT).map(|layout| unsafe { alloc::alloc_zeroed(layout) });
         let Some(memory) = memory.ok().filter(|memory| !memory.is_null()) else {
-            self.allocated.fetch_sub(charge, Ordering::Relaxed);
+            self.state.allocated.fetch_sub(charge, Ordering::Relaxed);
             return Err(Error::OutOfMemory { memory: "host", needed, free: None });
         };
         // SAFETY: the memory is new, and that long.
         unsafe { memory.write_bytes(DIRT.0, bytes.min(DIRT.1)) };
+        lock(&self.state.allocations).insert(memory as u64, bytes);
         Ok(memory as u64)
     }
 
     unsafe fn free(&self, address: u64, bytes: usize, place: Place) {
         if place == Place::Device {
-            self.allocated.fetch_sub(bytes as u64, Ordering::Relaxed);
+            self.state.allocated.fetch_sub(bytes as u64, Ordering::Relaxed);
         }
+        lock(&self.state.allocations).remove(&address);
         // SAFETY: it was allocated with this layout.
         unsafe { alloc::dealloc(address as *mut u8, Layout::from_size_align_unchecked(bytes, ALIGNMENT)) };
     }
@@ -97,6 +113,45 @@ impl Driver for Sim {
     fn enter(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Each launch has its own, so any number but zero will do.
+    fn tables(&self) -> Result<u64> {
+        Ok(1)
+    }
+
+    fn inspect(&self) -> &dyn Inspect {
+        self
+    }
+}
+
+impl Inspect for Sim {
+    fn snapshot(&self) -> Result<Vec<WarpState>> {
+        Ok(lock(&self.state.tables)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .flat_map(|tables| tables.snapshot())
+            .collect())
+    }
+
+    unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        let from: *const u8 = std::ptr::with_exposed_provenance(address as usize);
+        // SAFETY: the caller's promise.
+        unsafe { from.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    fn word(&self, address: u64) -> Option<u32> {
+        let allocations = lock(&self.state.allocations);
+        let (start, bytes) = allocations.range(..=address).next_back()?;
+        let is_inside = address.is_multiple_of(4) && address - start + 4 <= *bytes as u64;
+        // SAFETY: the lock keeps it allocated, and kernels change a counter atomically.
+        is_inside.then(|| unsafe { AtomicU32::from_ptr(address as *mut u32) }.load(Ordering::Relaxed))
+    }
+
+    fn clocks(&self) -> Result<(Instant, u64)> {
+        let (epoch, now) = (epoch(), Instant::now());
+        Ok((now, (now - epoch).as_nanos() as u64))
+    }
 }
 
 enum Step {
@@ -109,7 +164,7 @@ enum Step {
 
 struct Stream {
     steps: mpsc::Sender<Step>,
-    launches: Arc<AtomicU64>,
+    device: Arc<State>,
     failure: Arc<OnceLock<Error>>,
     captured: Mutex<Option<Vec<Command>>>,
 }
@@ -134,7 +189,7 @@ impl RawStream for Stream {
                     .try_for_each(|step| unsafe { self.enqueue(step.clone()) })
             }
             Command::Launch { .. } => {
-                self.send(Step::Run(command, self.launches.fetch_add(1, Ordering::Relaxed)))
+                self.send(Step::Run(command, self.device.launches.fetch_add(1, Ordering::Relaxed)))
             }
             _ => self.send(Step::Run(command, 0)),
         }
@@ -167,7 +222,7 @@ impl RawStream for Stream {
 /// # Safety
 ///
 /// As for [`RawStream::enqueue`].
-unsafe fn run(command: Command, settings: Simulator, number: u64) -> Result<()> {
+unsafe fn run(command: Command, sim: &Sim, number: u64) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
         match command {
@@ -181,7 +236,7 @@ unsafe fn run(command: Command, settings: Simulator, number: u64) -> Result<()> 
                     .for_each(|value| value.copy_from_slice(&bits.to_le_bytes()[..size]));
             }
             Command::Copy { to, from, bytes } => (to as *mut u8).copy_from(from as *const u8, bytes),
-            Command::Launch { image, shape, words } => return launch(image, shape, words, settings, number),
+            Command::Launch { image, shape, words } => return launch(image, shape, words, sim, number),
             Command::Replay(_) => unreachable!("a stream unpacks it"),
             Command::Signal { address, value } => {
                 AtomicU64::from_ptr(address as *mut u64).store(value, Ordering::Release)
@@ -194,28 +249,43 @@ unsafe fn run(command: Command, settings: Simulator, number: u64) -> Result<()> 
 /// # Safety
 ///
 /// As for [`RawStream::enqueue`].
-unsafe fn launch(
-    image: Image,
-    shape: Shape,
-    words: Vec<u32>,
-    settings: Simulator,
-    number: u64,
-) -> Result<()> {
+unsafe fn launch(image: Image, shape: Shape, words: Vec<u32>, sim: &Sim, number: u64) -> Result<()> {
     let record = (u64::from(words[1]) << 32 | u64::from(words[0])) as *mut u32;
     // SAFETY: a kernel's first parameter is the control record.
     let abort = unsafe { AtomicU32::from_ptr(record.add(control::ABORT as usize)) };
-    let (name, seed) = (image.name, settings.seed);
-    // SAFETY: the caller's promise.
-    match unsafe { image.simulate(words, shape, settings.processors, seed.wrapping_add(number << 32)) } {
-        Ok(()) => Ok(()),
-        // An aborted kernel stops in the middle, of which the simulator may well complain.
-        Err(_) if abort.load(Ordering::Relaxed) != 0 => Ok(()),
-        Err(Failure::Panic { file, line, message, block, warp }) => {
-            Err(Error::Panic(Panic { file, line, block, warp, message }))
-        }
-        Err(Failure::Deadlock { waiting }) => Err(Error::Fault(format!(
-            "deadlock in `{name}` with seed {seed}: these (block, warp) wait, and nothing is on its way: {waiting:?}"
-        ))),
-        Err(Failure::Other(reason)) => Err(Error::Fault(format!("in `{name}` with seed {seed}: {reason}"))),
+    let (kernel, Simulator { seed, processors, checks_races, .. }) = (image.name, sim.settings);
+    let tables = Arc::new(Tables::default());
+    if image.probes.tables != 0 {
+        let mut running = lock(&sim.state.tables);
+        running.retain(|tables| tables.strong_count() > 0);
+        running.push(Arc::downgrade(&tables));
     }
+    let options = Options {
+        seed: seed.wrapping_add(number << 32),
+        resident: processors,
+        checks_races,
+        tables: tables.clone(),
+    };
+    let deadlock = |earlier: Option<Vec<WarpState>>| {
+        let (last, kernels) = (tables.snapshot(), vec![image; image.probes.kernel as usize + 1]);
+        let snapshots = [earlier.as_deref().unwrap_or(&last), &last];
+        // SAFETY: the tables are this launch's.
+        let hang = unsafe { Hang::new(kernel, Cause::Deadlock(seed)).with_tasks(&kernels, snapshots, sim) };
+        Error::Hang(Arc::new(hang))
+    };
+    // SAFETY: the caller's promise.
+    let Err(failure) = (unsafe { image.simulate(words, shape, options) }) else { return Ok(()) };
+    Err(match failure {
+        // An aborted kernel stops in the middle, of which the simulator may well complain.
+        _ if abort.load(Ordering::Relaxed) != 0 => return Ok(()),
+        Failure::Panic { file, line, message, block, warp } => {
+            Error::Panic(Panic { file, line, block, warp, message, seed: Some(seed) })
+        }
+        Failure::Deadlock => deadlock(None),
+        Failure::Spinning(earlier) => deadlock(Some(earlier)),
+        Failure::Race(report) => Error::Race { kernel, seed, report },
+        Failure::Other(reason) => {
+            Error::Fault(format!("in `{kernel}` (GPU_EXECUTOR_SEED={seed} replays this): {reason}"))
+        }
+    })
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use crate::error::invalid;
 use crate::runtime::{Access, End, Issue, Mark, Runtime, Work};
 use crate::sync::lock;
-use crate::{Error, Policy, Result, Stream};
+use crate::{Policy, Result, Stream};
 
 #[derive(Clone)]
 pub(crate) struct Chain(Arc<Mutex<State>>);
@@ -146,6 +146,7 @@ impl Chain {
     /// Waits for all that it has been given.
     pub async fn finish(&self) -> Result<()> {
         for tail in self.tails() {
+            let _span = tail.runtime.debugger.span("await", "");
             tail.runtime.wait(&End::Mark(tail.end.clone())).await?;
             tail.end.stream.retire();
             tail.check_abort()?;
@@ -175,7 +176,7 @@ impl Drop for State {
 impl Tail {
     fn check_abort(&self) -> Result<()> {
         let is_aborted = self.aborts.is_some_and(|aborts| aborts != self.runtime.control.aborts());
-        if is_aborted { Err(Error::Aborted) } else { Ok(()) }
+        if is_aborted { Err(self.runtime.control.abort_error()) } else { Ok(()) }
     }
 }
 

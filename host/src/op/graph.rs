@@ -77,7 +77,7 @@ impl Recorded {
                     "a graph's replay cannot be captured: capture the operation that it was made of",
                 );
             }
-            let work = Work { accesses: &self.needs.accesses, processors, ..Work::default() };
+            let work = Work { accesses: &self.needs.accesses, processors, is_graph: true, ..Work::default() };
             // SAFETY: each command was recorded with its accesses.
             let replay = unsafe { issue(Command::Replay(self.recording.clone())) };
             chain.enqueue(&self.runtime, work, replay).await.map(drop)

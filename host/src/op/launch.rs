@@ -110,7 +110,7 @@ impl Device {
             let mut encoder = Encoder::new(&runtime, purpose);
             encoder.words.extend(runtime.control.parameters());
             arguments.encode(&mut encoder)?;
-            let Encoder { words, accesses, couples_blocks, resets, tiles, .. } = encoder;
+            let Encoder { words, mut accesses, couples_blocks, resets, tiles, .. } = encoder;
 
             let shape = grid.shape(&image, tiles)?;
             let (blocks, most) = (grid::check(shape)?, runtime.heap.driver.processors());
@@ -123,7 +123,8 @@ impl Device {
                 create::fill(&chain, &runtime, allocation, 0u8).await?;
             }
             let processors = if couples_blocks { blocks } else { 1 };
-            let work = Work { accesses: &accesses, processors, image: Some(&image), service: None };
+            let image = runtime.debugger.equip(image, &mut accesses);
+            let work = Work { accesses: &accesses, processors, image: Some(&image), ..Work::default() };
             // SAFETY: the bound on `I` makes these words a `P`, and the encoder noted all that they name.
             chain.enqueue(&runtime, work, unsafe { issue(Command::Launch { image, shape, words }) }).await?;
             Ok(arguments)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::error::invalid;
 use crate::runtime::{End, Runtime, StreamState};
-use crate::{Device, Error, Result};
+use crate::{Device, Result};
 
 /// Runs what it is given in order. Different streams run side by side. Clones are the same stream.
 #[derive(Clone)]
@@ -38,7 +38,7 @@ impl Stream {
     /// unfinished since the last call.
     pub async fn finish(&self) -> Result<()> {
         self.runtime.wait(&End::Mark(self.state.tail())).await?;
-        if self.state.take_abort() { Err(Error::Aborted) } else { Ok(()) }
+        if self.state.take_abort() { Err(self.runtime.control.abort_error()) } else { Ok(()) }
     }
 
     /// Its `CUstream`, or `None` on the simulator. It is good for as long as a clone of this lasts.

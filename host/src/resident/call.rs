@@ -31,11 +31,12 @@ struct State {
     unanswered: u32,
     outcome: Option<Outcome>,
     items: VecDeque<Vec<u32>>,
+    offered: u64,
 }
 
 impl Call {
     pub fn new(size: u32, keeps_items: bool) -> Self {
-        let state = State { unanswered: size, outcome: None, items: VecDeque::new() };
+        let state = State { unanswered: size, outcome: None, items: VecDeque::new(), offered: 0 };
         Self { keeps_items, news: AtomicU8::new(0), state: Mutex::new(state) }
     }
 
@@ -66,8 +67,14 @@ impl Call {
         self.update(|state| {
             let before = state.items.len();
             state.items.extend(items.take(most.saturating_sub(before)));
-            state.items.len() - before
+            let added = state.items.len() - before;
+            state.offered += added as u64;
+            added
         })
+    }
+
+    pub fn items_offered(&self) -> u64 {
+        lock(&self.state).offered
     }
 
     /// The next item, and after the last of them the outcome.

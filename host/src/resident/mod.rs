@@ -85,7 +85,8 @@ impl Device {
         encoder.put(layout.payloads[0]);
         arguments.encode(&mut encoder)?;
 
-        let load = Work { processors: blocks, image: Some(&image), ..Work::default() };
+        let equipped = runtime.debugger.equip(image, &mut Vec::new());
+        let load = Work { processors: blocks, image: Some(&equipped), ..Work::default() };
         while let Some(blocker) = { runtime.order().blocker(runtime, load)? } {
             runtime.wait(&blocker).await?;
         }

@@ -7,6 +7,7 @@ use super::call::{Call, Outcome};
 use super::rings::{Message, Seats};
 use super::{Handle, Service};
 use crate::argument::{Encode, Encoder, Purpose};
+use crate::debug::HostSpan;
 use crate::error::invalid;
 use crate::runtime::{Access, End};
 use crate::{Error, Result};
@@ -29,6 +30,7 @@ pub struct Request<'a> {
     /// The device's count of aborts when it was sent.
     aborts: u64,
     sent: Option<(Seats, Arc<Call>)>,
+    _span: Option<HostSpan>,
 }
 
 /// Why a request has not been sent.
@@ -39,7 +41,8 @@ enum Delay {
 
 impl<'a> Request<'a> {
     pub fn new(handle: &'a Handle, size: u32, keeps_items: bool) -> Self {
-        Self { handle, size, keeps_items, progress: None, aborts: 0, sent: None }
+        let _span = handle.runtime.debugger.span("request", handle.service.name());
+        Self { handle, size, keeps_items, progress: None, aborts: 0, sent: None, _span }
     }
 
     /// The words of the next item, and whether it is the last. `None` if the kernel ended with no further one.
@@ -68,7 +71,9 @@ impl<'a> Request<'a> {
             match outcome {
                 Outcome::Answered(words) => return Ok(Some((words, true))),
                 Outcome::Ended => return Ok(None),
-                Outcome::Paused(_) if runtime.control.aborts() != self.aborts => return Err(Error::Aborted),
+                Outcome::Paused(_) if runtime.control.aborts() != self.aborts => {
+                    return Err(runtime.control.abort_error());
+                }
                 Outcome::Paused(progress) => self.progress = Some(progress),
                 Outcome::Failed(error) => return Err(error),
             }
@@ -114,10 +119,23 @@ impl<'a> Request<'a> {
         let call = Arc::new(Call::new(self.size, self.keeps_items));
         let earlier = self.write(service, &seats, &call, body);
         match earlier {
-            Ok(None) => self.sent = Some((seats, call)),
+            Ok(None) => {
+                if self.handle.runtime.debugger.is_on() {
+                    self.hold_to_deadline(call.clone());
+                }
+                self.sent = Some((seats, call));
+            }
             _ => service.rings.release(&seats),
         }
         Ok(earlier?.map(Delay::Until))
+    }
+
+    /// Its time runs while the kernel is there and the host has nothing to read, and starts again with each item.
+    fn hold_to_deadline(&self, call: Arc<Call>) {
+        let (service, end) = (self.handle.service.clone(), End::Call(call.clone()));
+        self.handle.runtime.debugger.watch(service.name(), end, move || {
+            (service.has_started() && !call.has_news()).then(|| call.items_offered())
+        });
     }
 
     /// Sends the request, or gives what must end first.

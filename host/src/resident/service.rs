@@ -175,16 +175,19 @@ impl Service {
         }
 
         let (blocks, aborts) = (self.rings.blocks(), runtime.control.aborts());
+        let mut own = self.accesses.clone();
+        let image = runtime.debugger.equip(self.image, &mut own);
         let work = Work {
-            accesses: &self.accesses,
+            accesses: &own,
             processors: blocks,
-            image: Some(&self.image),
+            image: Some(&image),
             service: Some(self),
+            is_graph: false,
         };
         if let Some(blocker) = order.blocker(runtime, work)? {
             return Ok(Some(blocker));
         }
-        let end = self.stream.advance(order, &self.accesses);
+        let end = self.stream.advance(order, &own);
         let mut state = lock(&self.state);
         let stay =
             Stay { start: Instant::now(), end: end.clone(), aborts, allocations, held: BTreeMap::new() };
@@ -198,11 +201,7 @@ impl Service {
         drop(state);
         self.keeper.notify_one();
 
-        let launch = Command::Launch {
-            image: self.image,
-            shape: self.image.shape(blocks),
-            words: self.arguments.clone(),
-        };
+        let launch = Command::Launch { image, shape: image.shape(blocks), words: self.arguments.clone() };
         // SAFETY: promised when the service was made.
         if let Err(error) = order.enqueue(runtime, &end, work, unsafe { issue(launch) }) {
             self.rings.abandon(&error);
@@ -218,11 +217,21 @@ impl Service {
         let mut state = lock(&self.state);
         let Some(stay) = state.stay.take_if(|stay| stay.end.is_done()) else { return };
         let aborted = runtime.control.aborts() != stay.aborts;
-        let unanswered = if aborted { Error::Aborted } else { Error::Unanswered(self.name()) };
+        let unanswered = if aborted { runtime.control.abort_error() } else { Error::Unanswered(self.name()) };
         self.rings.abandon(&runtime.healthy().err().unwrap_or(unanswered));
         // It has let go when the lock is next had. A free calls the driver, so that comes after.
         let unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
         drop((state, unused));
+    }
+
+    /// Fetches the answers that have come.
+    pub fn collect(&self) {
+        self.rings.collect_all();
+    }
+
+    /// Whether a stream has come to its launch, which until then waits for other kernels.
+    pub(super) fn has_started(&self) -> bool {
+        lock(&self.state).stay.as_ref().is_some_and(|stay| stay.end.has_started())
     }
 
     /// The reactor's work. Gives how soon there may be more.

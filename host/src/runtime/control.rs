@@ -10,7 +10,7 @@ use gpu_executor::abi::{control, render};
 use super::StreamState;
 use crate::driver::{Command, Heap, Memory, Place};
 use crate::sync::lock;
-use crate::{Panic, Result};
+use crate::{Error, Panic, Result};
 
 pub struct Control {
     record: Memory,
@@ -20,8 +20,8 @@ pub struct Control {
     capture: Mutex<Option<mpsc::Sender<String>>>,
     /// Whether lines are on their way there, which somebody who finds the log empty must wait for.
     is_draining: AtomicBool,
-    /// Whoever changes the record's flag for aborts holds this.
-    flag: Mutex<()>,
+    /// Whoever changes the record's flag for aborts holds this: what the last abort makes work fail with.
+    flag: Mutex<Error>,
     aborts: AtomicU64,
 }
 
@@ -45,7 +45,7 @@ impl Control {
             _log_cursor: cursor,
             capture: Mutex::default(),
             is_draining: AtomicBool::new(false),
-            flag: Mutex::default(),
+            flag: Mutex::new(Error::Aborted),
             aborts: AtomicU64::new(0),
         })
     }
@@ -55,10 +55,23 @@ impl Control {
         halves(self.record.address())
     }
 
-    pub fn abort(&self) {
-        let _flag = lock(&self.flag);
+    pub fn abort(&self, error: Error) {
+        let level = if matches!(error, Error::Hang(_)) { control::OVERDUE } else { control::END_WAITS };
+        let mut last = lock(&self.flag);
+        *last = error;
         self.aborts.fetch_add(1, Release);
-        self.record.word(control::ABORT).store(1, Release);
+        self.record.word(control::ABORT).fetch_max(level, Release);
+    }
+
+    /// What aborted work fails with.
+    pub fn abort_error(&self) -> Error {
+        lock(&self.flag).clone()
+    }
+
+    /// Has lanes trap that an abort has not ended.
+    pub fn trap(&self) {
+        let _flag = lock(&self.flag);
+        self.record.word(control::ABORT).store(control::TRAP, Release);
     }
 
     /// Work during which this count changes has been aborted.
@@ -73,7 +86,9 @@ impl Control {
             return None;
         }
         let aborted = aborted();
-        flag.store(aborted.is_some().into(), Relaxed);
+        if aborted.is_none() {
+            flag.store(0, Relaxed);
+        }
         aborted
     }
 
@@ -86,7 +101,14 @@ impl Control {
         (word(control::PANICKED) != 0).then(|| {
             let [line, block, warp] = [0, 1, 2].map(|offset| word(control::PANIC + offset));
             let mut words = (control::PANIC + 3..control::LOG).map(word);
-            Panic { file: render::text(&mut words), line, block, warp, message: render::message(&mut words) }
+            Panic {
+                file: render::text(&mut words),
+                line,
+                block,
+                warp,
+                message: render::message(&mut words),
+                seed: None,
+            }
         })
     }
 

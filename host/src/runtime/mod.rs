@@ -5,6 +5,7 @@
 //! | A future | Gives work to a stream under the [`Order`], or a request to a ring, and looks for its end | Yes, but not for a request to a kernel that is present |
 //! | The reactor | Wakes futures that stopped looking, frees what is finished with, and finds faults | Yes |
 //! | A resident kernel's keeper | Tells it when to leave | Never, so every such block ends |
+//! | The watchdog | Ends kernels that have passed the deadline | Never |
 
 mod allocation;
 mod control;
@@ -29,6 +30,7 @@ pub use stream::{Mark, StreamState};
 pub use tally::{Counted, Tally};
 pub use wait::End;
 
+use crate::debug::Debugger;
 use crate::driver::{Driver, Heap, Place};
 use crate::resident::Service;
 use crate::sync::{lock, spawn};
@@ -44,6 +46,7 @@ const SPARE_BYTES: usize = 64 << 20;
 pub struct Runtime {
     pub heap: Arc<Heap>,
     pub control: Control,
+    pub debugger: Debugger,
     /// Once set, everything fails with it.
     fault: OnceLock<Error>,
     order: Mutex<Order>,
@@ -59,6 +62,7 @@ impl Runtime {
         let streams = (0..STREAMS).map(|_| StreamState::new(&heap)).collect::<Result<Vec<_>>>()?;
         let runtime = Arc::new(Self {
             control: Control::new(&heap)?,
+            debugger: Debugger::default(),
             heap,
             fault: OnceLock::new(),
             order: Mutex::default(),
@@ -129,11 +133,17 @@ impl Runtime {
         call()
     }
 
-    /// Ends every kernel that has been launched, as soon as it waits for anything.
-    pub fn abort(&self) {
+    /// Ends every kernel that has been launched, as soon as it waits for anything. Its work fails with `error`.
+    pub fn abort_as(&self, error: Error) {
         self.streams().iter().for_each(StreamState::note_abort);
-        self.control.abort();
+        self.control.abort(error);
         self.services().iter().for_each(|service| service.dismiss());
+    }
+
+    /// Fails everything with `error`, though a kernel runs on. That keeps its memory.
+    pub fn give_up(&self, error: Error) {
+        self.fault.get_or_init(|| error);
+        self.control.trap();
     }
 
     /// Lets go of all the memory that the device has finished with.
@@ -155,7 +165,7 @@ impl Runtime {
             self.control.drain_log();
             self.fault.get_or_init(|| self.control.panic().map_or(error, Error::Panic));
             // On the simulator the other streams are still running.
-            self.abort();
+            self.abort_as(Error::Aborted);
             stream.stop();
         }
     }

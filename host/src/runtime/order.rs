@@ -14,7 +14,8 @@ use gpu_executor::abi::Image;
 
 use super::{Access, End, Mark, Runtime, StreamState};
 use crate::Result;
-use crate::driver::{Command, RawStream};
+use crate::debug::GRAPH;
+use crate::driver::{Command, RawStream, Variant, variant};
 use crate::resident::Service;
 use crate::sync::spawn;
 
@@ -25,15 +26,8 @@ pub struct Order {
     /// The oldest first.
     tenants: Vec<Tenant>,
     /// The kernels that are loaded, and whether each has been launched.
-    loaded: BTreeMap<Name, bool>,
-    loading: Option<(Name, Arc<OnceLock<Result<()>>>)>,
-}
-
-/// The addresses of a kernel's PTX, if it has any, and of its name.
-type Name = (usize, usize);
-
-fn name(image: &Image) -> Name {
-    (image.ptx.map_or(0, |ptx| ptx.address()), image.name.as_ptr().addr())
+    loaded: BTreeMap<Variant, bool>,
+    loading: Option<(Variant, Arc<OnceLock<Result<()>>>)>,
 }
 
 struct Tenant {
@@ -50,6 +44,8 @@ pub struct Work<'a> {
     pub processors: u32,
     pub image: Option<&'a Image>,
     pub service: Option<&'a Arc<Service>>,
+    /// It replays a graph.
+    pub is_graph: bool,
 }
 
 /// How work gets into a stream.
@@ -71,6 +67,15 @@ impl Order {
     pub fn blocker(&mut self, runtime: &Arc<Runtime>, work: Work) -> Result<Option<End>> {
         runtime.healthy()?;
         if work.processors > 0 {
+            // The driver would wait for these, and could not be asked about one that hangs meanwhile.
+            let is_new = |image| self.loaded.get(&variant(image)) != Some(&true);
+            if runtime.debugger.has_deadline()
+                && work.image.is_some_and(is_new)
+                && let Some(tenant) =
+                    self.tenants.iter().find(|tenant| tenant.service.is_none() && !tenant.end.is_done())
+            {
+                return Ok(Some(End::Mark(tenant.end.clone())));
+            }
             if let Some(load) = self.load(runtime, work.image)? {
                 return Ok(Some(load));
             }
@@ -104,7 +109,36 @@ impl Order {
 
         let stream = &*end.stream.raw;
         let followed = earlier.iter().try_for_each(|mark| stream.follow(&*mark.stream.raw));
-        followed.and_then(|()| issue(stream)).map_err(|error| runtime.explain(error))
+        let issued = match work.image.map(|image| image.name).or(work.is_graph.then_some(GRAPH)) {
+            Some(name) if runtime.debugger.is_on() => {
+                followed.and_then(|()| self.issue_observed(runtime, (name, end), work.service, issue))
+            }
+            _ => followed.and_then(|()| issue(stream)),
+        };
+        issued.map_err(|error| runtime.explain(error))
+    }
+
+    /// Issues a launch for the trace to show, and the deadline to hold for.
+    fn issue_observed(
+        &mut self,
+        runtime: &Arc<Runtime>,
+        (name, end): (&'static str, &Mark),
+        service: Option<&Arc<Service>>,
+        issue: impl Issue,
+    ) -> Result<()> {
+        let (_span, mark) = (runtime.debugger.span("launch", name), end.clone());
+        if !runtime.debugger.has_deadline() {
+            return issue(&*end.stream.raw);
+        }
+        end.signal_start(self)?;
+        issue(&*end.stream.raw)?;
+        self.signal(runtime, &end.stream)?;
+        // A resident kernel's time runs from when it has been told to leave.
+        let service = service.cloned();
+        let is_due =
+            move || mark.has_started() && service.as_ref().is_none_or(|service| !service.is_present());
+        runtime.debugger.watch(name, End::Mark(end.clone()), move || is_due().then_some(0));
+        Ok(())
     }
 
     /// Tells every resident kernel to leave. None returns while this is locked.
@@ -126,7 +160,8 @@ impl Order {
 
     /// Makes a tenant of `work`, and gives the ends of those that it must wait for.
     fn admit(&mut self, runtime: &Runtime, end: &Mark, work: Work) -> Vec<Mark> {
-        let is_first = work.image.is_some_and(|image| self.loaded.insert(name(image), true) == Some(false));
+        let is_first =
+            work.image.is_some_and(|image| self.loaded.insert(variant(image), true) == Some(false));
         if is_first {
             self.dismiss_all();
         }
@@ -160,16 +195,16 @@ impl Order {
             self.loading = None;
             match result {
                 Ok(()) => _ = self.loaded.insert(loading, false),
-                Err(error) if image.map(name) == Some(loading) => return Err(runtime.explain(error)),
+                Err(error) if image.map(variant) == Some(loading) => return Err(runtime.explain(error)),
                 Err(_) => {}
             }
         }
-        let Some(&image) = image.filter(|image| !self.loaded.contains_key(&name(image))) else {
+        let Some(&image) = image.filter(|image| !self.loaded.contains_key(&variant(image))) else {
             return Ok(None);
         };
         self.dismiss_all();
         let (heap, outcome) = (runtime.heap.clone(), Arc::new(OnceLock::new()));
-        let loading = (name(&image), outcome.clone());
+        let loading = (variant(&image), outcome.clone());
         spawn("gpu-loader", move || _ = outcome.set(heap.driver.load(&image)))?;
         Ok(Some(End::Load(self.loading.insert(loading).1.clone())))
     }

@@ -15,6 +15,7 @@ use crate::sync::lock;
 
 pub struct StreamState {
     pub raw: Box<dyn RawStream>,
+    /// That number, and then the one of the last command with a deadline that it has come to.
     reached: Memory,
     /// The last number given out, and the last that the stream has been told to write. They change only
     /// under the device's [`Order`].
@@ -36,7 +37,7 @@ pub struct Mark {
 
 impl StreamState {
     pub fn new(heap: &Arc<Heap>) -> Result<Arc<Self>> {
-        let mut reached = heap.allocate(8, Place::Mapped)?;
+        let mut reached = heap.allocate(16, Place::Mapped)?;
         reached.clear();
         Ok(Arc::new(Self {
             raw: heap.driver.stream()?,
@@ -128,6 +129,17 @@ impl Mark {
     /// Whether it will be seen to be done with nothing more asked of the stream.
     pub(super) fn is_signalled(&self) -> bool {
         self.stream.signalled.load(Relaxed) >= self.number
+    }
+
+    /// Has the stream tell when it comes to the command that ends here. A signal of this mark must follow.
+    pub(super) fn signal_start(&self, _: &mut Order) -> Result<()> {
+        let address = self.stream.reached.range(8, 8);
+        // SAFETY: the runtime keeps this state until the later signal has been written.
+        unsafe { self.stream.raw.enqueue(Command::Signal { address, value: self.number }) }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.stream.reached.pair(2).load(Acquire) >= self.number
     }
 
     pub fn is_on(&self, stream: &Arc<StreamState>) -> bool {

@@ -17,6 +17,8 @@ pub mod plain;
 pub mod queue;
 pub mod resident;
 pub mod spawn;
+pub mod stress;
+pub mod stuck;
 pub mod sync;
 pub mod wakes;
 

@@ -1,6 +1,7 @@
 //! What a user's `cargo build` does with a crate of kernels. These need `rust-src`: `cargo xtask test`
 //! fetches it.
 
+mod probes;
 mod refused;
 mod scratch;
 

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::ensure;
-use gpu_examples::cli::Target;
 use gpu_examples::demo::{BATCHES, Demo};
-use gpu_kernels::mlp::mlp_f32;
+use gpu_host::Device;
 use gpu_models::{Activation, Array, Dtype, Linear, Mlp, Model};
 
 const DIM: usize = 64;
@@ -13,7 +12,7 @@ const DEMO: Demo = Demo(DIM);
 /// True `f32` lands within this of the exact values. `tf32` would not.
 const TOLERANCE: f64 = 1e-8;
 
-pub async fn run(target: Target) -> anyhow::Result<()> {
+pub async fn run(device: Device) -> anyhow::Result<()> {
     // A layer's weights have a row for each output.
     let layer = |name: &str, weight, activation| Linear { name: name.into(), weight, bias: None, activation };
     let model = Model::new(vec![
@@ -24,7 +23,7 @@ pub async fn run(target: Target) -> anyhow::Result<()> {
         ),
         layer("w1", Array::from_fn(1, DIM, |_, input| DEMO.w1(input) as f32), Activation::Relu),
     ])?;
-    let mlp = Arc::new(Mlp::start(&target.open(mlp_f32())?, &model, Dtype::F32).await?);
+    let mlp = Arc::new(Mlp::start(&device, &model, Dtype::F32).await?);
 
     let requests = (0..BATCHES).map(|batch| {
         let (mlp, input) =

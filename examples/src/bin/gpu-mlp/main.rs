@@ -38,7 +38,7 @@ async fn main() -> ExitCode {
         Options { weights: Some(weights), input: Some(input), output: Some(output), dtype, target } => {
             run(target, &weights, &input, &output, dtype).await
         }
-        Options { target, .. } => demo::run(target).await,
+        Options { target, .. } => target.run(mlp_f32(), demo::run).await,
     };
     exit_code(result)
 }
@@ -52,11 +52,17 @@ async fn run(
 ) -> anyhow::Result<()> {
     let (model, samples) = (Model::load(weights)?, Array::load(input)?);
     let dtype = dtype.unwrap_or(model.dtype());
-    let mlp = Mlp::start(&target.open(mlp_f32())?, &model, dtype).await?;
-    let results = mlp.infer(&samples).await?;
-    mlp.shutdown().await?;
-    results.save(output)?;
-    let (rows, columns, layers) = (results.rows(), results.columns(), model.layers().len());
-    println!("Ran {layers} layers in {dtype}, and wrote {rows} x {columns} values to {}", output.display());
-    Ok(())
+    let infer = async |device| {
+        let mlp = Mlp::start(&device, &model, dtype).await?;
+        let results = mlp.infer(&samples).await?;
+        mlp.shutdown().await?;
+        results.save(output)?;
+        let (rows, columns, layers) = (results.rows(), results.columns(), model.layers().len());
+        println!(
+            "Ran {layers} layers in {dtype}, and wrote {rows} x {columns} values to {}",
+            output.display()
+        );
+        Ok(())
+    };
+    target.run(mlp_f32(), infer).await
 }

@@ -69,7 +69,7 @@ pub fn idle(nanoseconds: u32) {
 
 /// Says that the coming `idle` waits for something outside the kernel.
 #[inline]
-pub fn expect_outside() {}
+pub fn expect_outside_if(_condition: bool) {}
 
 /// Ends this warp.
 #[inline]

@@ -1,5 +1,8 @@
 //! Atomic instructions. One thread runs all warps, so a load and a store with no switch between are one.
 
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::race::{Space, Use};
 use super::{global, machine};
 use crate::arch::{Update, Word};
 
@@ -17,7 +20,7 @@ pub unsafe fn update_if(
     machine::maybe_switch();
     let bytes = if word == Word::U64 { 8 } else { 4 };
     // SAFETY: the caller's promise.
-    let old = unsafe { global::load_bits_if(true, address, bytes) };
+    let old = unsafe { global::read(address, bytes, Relaxed) };
     let order = |bits: &u64| if word == Word::I32 { *bits as u32 as u64 ^ 1 << 31 } else { *bits };
     let new = match update {
         Update::Load => old,
@@ -32,8 +35,26 @@ pub unsafe fn update_if(
         Update::And => old & value,
         Update::Or => old | value,
     };
-    // SAFETY: the caller's promise.
-    unsafe { global::store_bits_if(new != old, address, bytes, new) };
-    machine::with(|machine| machine.changes += u64::from(new != old));
+    if new != old {
+        // SAFETY: the caller's promise.
+        unsafe { global::write(address, bytes, new, Relaxed) };
+    }
+    machine::with(|machine| {
+        machine.changes += u64::from(new != old);
+        machine.spin.look(address, old);
+        let shared = machine.block().shared.as_ptr_range();
+        let (space, start) = match shared.contains(&(address as *const u8)) {
+            true => (Space::Shared, address - shared.start as u64),
+            false => (Space::Global, address),
+        };
+        machine.check(|races| {
+            let what = match (update, races.release_if_fenced(address)) {
+                (Update::Load, _) => Use::Peek,
+                (Update::Store, false) => Use::Store,
+                _ => Use::Update,
+            };
+            races.access(space, start..start + bytes as u64, what, what == Use::Store && new == old);
+        });
+    });
     old
 }

@@ -1,6 +1,7 @@
 //! Where a warp is, and the barriers between warps.
 
 use super::machine::{self, Pause};
+use super::race::Gate;
 use crate::arch::Resources;
 
 pub fn warp() -> u32 {
@@ -37,6 +38,7 @@ pub fn all_warps(value: bool) -> bool {
 
 fn barrier(id: usize, warps: usize, value: bool) -> bool {
     let generation = machine::change(|machine| {
+        machine.check(|races| races.release(Gate::Arriving(id), false));
         let barrier = &mut machine.block().barriers[id];
         let generation = barrier.generation;
         barrier.arrived += 1;
@@ -47,12 +49,14 @@ fn barrier(id: usize, warps: usize, value: bool) -> bool {
                 outcome: !barrier.dissent,
                 ..Default::default()
             };
+            machine.check(|races| races.pass(Some(Gate::Arriving(id)), Gate::Passed(id)));
         }
         generation
     });
     loop {
         let barrier = machine::with(|machine| machine.block().barriers[id]);
         if barrier.generation != generation || unwinding() {
+            machine::with(|machine| machine.check(|races| races.acquire(Gate::Passed(id))));
             return barrier.outcome;
         }
         idle(0);
@@ -63,8 +67,13 @@ pub fn idle(_nanoseconds: u32) {
     machine::pause(Pause::Idle);
 }
 
-pub fn expect_outside() {
-    machine::with(|machine| machine.warp().outside = true);
+pub fn expect_outside_if(condition: bool) {
+    if condition {
+        machine::with(|machine| {
+            machine.warp().outside = true;
+            machine.spin.progress();
+        });
+    }
 }
 
 pub fn exit() -> ! {

@@ -9,6 +9,7 @@ pub fn nanoseconds() -> u64 {
     machine::maybe_switch();
     machine::with(|machine| {
         machine.now += READ_NS;
+        machine.spin.look(0, machine.now);
         machine.now
     })
 }
@@ -25,6 +26,7 @@ pub fn reached_if(condition: bool, deadline: u64) -> bool {
 pub fn expect_if(condition: bool, deadline: u64) {
     if condition {
         machine::with(|machine| {
+            machine.spin.alarm = Some(deadline);
             let alarm = &mut machine.warp().alarm;
             *alarm = Some(alarm.map_or(deadline, |earlier| earlier.min(deadline)));
         });

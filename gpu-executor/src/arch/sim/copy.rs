@@ -1,11 +1,13 @@
 //! The copy engine. A load lands at a random later time. A store reads shared memory, and then writes
 //! global memory, each as late as it may.
 
+use core::iter::once;
 use core::ops::Range;
 use std::vec::Vec;
 
 use super::machine::{self, Machine};
-use super::mbarrier;
+use super::race::{Issue, Space, Use};
+use super::{mbarrier, shared};
 use crate::abi::TensorMap;
 use crate::arch::{BOX_BYTES, BOX_ROWS, BOX_WIDTH, swizzle};
 
@@ -15,37 +17,59 @@ pub struct Store {
     map: TensorMap,
     row: u32,
     column: u32,
+    issue: Option<Issue>,
 }
 
+/// 16 bytes that a lane copies, and their place in shared memory.
+pub struct Unit(u32, [u8; 16]);
+
 pub struct Load {
-    place: Store,
+    cargo: Cargo,
     pub(super) block: usize,
     barrier: u32,
+}
+
+enum Cargo {
+    Box(Store),
+    Units(Vec<Unit>, Option<Issue>),
 }
 
 impl Store {
     unsafe fn new(shared: u32, map: u64, row: u32, column: u32) -> Self {
         assert!(shared.is_multiple_of(1024), "a swizzled box must be aligned to 1024 bytes");
         // SAFETY: the caller promises a tensor map, and the simulator's are of this type.
-        Self { shared, map: unsafe { (map as *const TensorMap).read() }, row, column }
+        Self { shared, map: unsafe { (map as *const TensorMap).read() }, row, column, issue: None }
     }
 
     fn range(&self) -> Range<usize> {
         self.shared as usize..(self.shared + BOX_BYTES) as usize
     }
 
+    fn span(&self) -> Range<u64> {
+        shared::span(self.shared, BOX_BYTES as usize)
+    }
+
+    /// The addresses of what each row has inside the matrix.
+    fn rows(&self) -> impl Iterator<Item = Range<u64>> + use<> {
+        let (map, top) = (self.map, self.row);
+        let start = u64::from(self.column) * u64::from(map.element_bytes);
+        let width = (u64::from(map.columns) * u64::from(map.element_bytes)).saturating_sub(start);
+        (0..map.rows.saturating_sub(top).min(BOX_ROWS)).map(move |row| {
+            let address = map.address + u64::from(top + row) * map.stride_bytes + start;
+            address..address + width.min(BOX_WIDTH.into())
+        })
+    }
+
     /// For each 16-byte unit that starts inside the matrix: its offset in the box, its address, and how
     /// many of its bytes are inside.
     fn units(&self) -> impl Iterator<Item = (usize, *mut u8, usize)> {
-        let map = self.map;
-        let start = u64::from(self.column) * u64::from(map.element_bytes);
-        let width = (u64::from(map.columns) * u64::from(map.element_bytes)).saturating_sub(start);
-        let width = width.min(BOX_WIDTH.into()) as u32;
-        (0..map.rows.saturating_sub(self.row).min(BOX_ROWS)).flat_map(move |row| {
-            let address = map.address + u64::from(self.row + row) * map.stride_bytes + start;
-            (0..width).step_by(16).map(move |byte| {
-                let address = (address + u64::from(byte)) as *mut u8;
-                (swizzle(row, byte) as usize, address, (width - byte).min(16) as usize)
+        self.rows().zip(0..).flat_map(|(Range { start, end }, row)| {
+            (start..end).step_by(16).map(move |address| {
+                (
+                    swizzle(row, (address - start) as u32) as usize,
+                    address as *mut u8,
+                    (end - address).min(16) as usize,
+                )
             })
         })
     }
@@ -53,54 +77,98 @@ impl Store {
 
 pub unsafe fn load(to: u32, map: u64, row: u32, column: u32, barrier: u32) {
     // SAFETY: the caller's promise.
-    let place = unsafe { Store::new(to, map, row, column) };
+    let mut place = unsafe { Store::new(to, map, row, column) };
     machine::change(|machine| {
+        place.issue = machine.check(|races| {
+            let issue = races.issue();
+            races.fetch(&issue, Space::Global, place.rows());
+            races.fetch(&issue, Space::Shared, once(shared::span(barrier, 8)));
+            races.access(Space::Shared, place.span(), Use::Copying, false);
+            issue
+        });
         // Until it lands the box holds anything, so a reader that is early, or late, gets NaN.
         machine.block().shared[place.range()].fill(0xff);
-        machine.loads.push(Load { place, block: machine.current.0, barrier });
+        machine.loads.push(Load { cargo: Cargo::Box(place), block: machine.current.0, barrier });
     });
 }
 
 pub unsafe fn load_unit(to: u32, address: u64, bytes: Option<u32>) {
+    let (mut unit, len) = ([0; 16], bytes.unwrap_or(16));
+    // SAFETY: the caller's promise.
+    unsafe { (address as *const u8).copy_to_nonoverlapping(unit.as_mut_ptr(), len as usize) };
     machine::with(|machine| {
-        let unit = &mut machine.block().shared[to as usize..][..16];
-        unit.fill(0);
-        // SAFETY: the caller's promise.
-        unsafe {
-            (address as *const u8).copy_to_nonoverlapping(unit.as_mut_ptr(), bytes.unwrap_or(16) as usize)
-        };
+        machine.check(|races| {
+            races.access(Space::Global, address..address + u64::from(len), Use::Read, false);
+            races.access(Space::Shared, shared::span(to, 16), Use::Copying, false);
+        });
+        *shared::bytes(machine, to) = [0xff; 16];
+        machine.warp().units.push(Unit(to, unit));
     });
 }
 
 pub fn wait_units() {
     machine::maybe_switch();
+    machine::with(|machine| {
+        let (units, issue) =
+            (core::mem::take(&mut machine.warp().units), machine.check(|races| races.issue()));
+        land_units(machine, &units, issue);
+    });
 }
 
-pub fn hold_for_units(_barrier: u32) {}
+pub fn hold_for_units(barrier: u32) {
+    machine::change(|machine| {
+        let cargo =
+            Cargo::Units(core::mem::take(&mut machine.warp().units), machine.check(|races| races.issue()));
+        // Like a box, as far as the barrier can tell.
+        mbarrier::expect(machine, barrier, BOX_BYTES as i32);
+        machine.loads.push(Load { cargo, block: machine.current.0, barrier });
+    });
+}
+
+/// They count as their lanes' own writes, which the copy engine sees only after a fence.
+fn land_units(machine: &mut Machine, units: &[Unit], issue: Option<Issue>) {
+    units.iter().for_each(|Unit(to, bytes)| *shared::bytes(machine, *to) = *bytes);
+    let spans = units.iter().map(|Unit(to, _)| shared::span(*to, 16));
+    issue.and_then(|issue| machine.check(|races| races.land(&issue, Space::Shared, spans, Use::Write)));
+}
 
 /// Lands one load, if any is in flight.
 pub(super) fn land_one(machine: &mut Machine) -> bool {
     if machine.loads.is_empty() {
         return false;
     }
-    let Load { place, block, barrier } =
+    let Load { cargo, block, barrier } =
         machine.loads.swap_remove(machine.random.usize(..machine.loads.len()));
-    machine.current.0 = block;
-    let bytes = &mut machine.block().shared[place.range()];
-    bytes.fill(0);
-    for (offset, address, len) in place.units() {
-        // SAFETY: these bytes are inside the matrix, which the caller of `load` keeps allocated.
-        unsafe { address.copy_to_nonoverlapping(bytes[offset..][..len].as_mut_ptr(), len) };
+    machine.current = (block, 0);
+    match cargo {
+        Cargo::Units(units, issue) => land_units(machine, &units, issue),
+        Cargo::Box(place) => {
+            let bytes = &mut machine.block().shared[place.range()];
+            bytes.fill(0);
+            for (offset, address, len) in place.units() {
+                // SAFETY: these bytes are inside the matrix, which the caller of `load` keeps allocated.
+                unsafe { address.copy_to_nonoverlapping(bytes[offset..][..len].as_mut_ptr(), len) };
+            }
+            if let Some(issue) = &place.issue {
+                machine.check(|races| races.land(issue, Space::Shared, once(place.span()), Use::Copied));
+            }
+        }
     }
-    mbarrier::deliver(machine, barrier, BOX_BYTES);
+    mbarrier::expect(machine, barrier, -(BOX_BYTES as i32));
     machine.changes += 1;
     true
 }
 
 pub unsafe fn store(from: u32, map: u64, row: u32, column: u32) {
     // SAFETY: the caller's promise.
-    let store = unsafe { Store::new(from, map, row, column) };
-    machine::with(|machine| machine.warp().stores.open.push(store));
+    let mut store = unsafe { Store::new(from, map, row, column) };
+    machine::with(|machine| {
+        store.issue = machine.check(|races| {
+            store.rows().for_each(|bytes| races.access(Space::Global, bytes, Use::Copying, false));
+            races.issue()
+        });
+        machine.warp().stores.open.push(store);
+    });
 }
 
 pub unsafe fn acquire_map(_map: u64) {}
@@ -113,6 +181,9 @@ pub fn wait_stores_read<const PENDING: usize>() {
     machine::maybe_switch();
     machine::with(|machine| {
         for store in machine.warp().stores.take_older(PENDING) {
+            if let Some(issue) = &store.issue {
+                machine.check(|races| races.fetch(issue, Space::Shared, once(store.span())));
+            }
             let bytes = Vec::from(&machine.block().shared[store.range()]);
             machine.warp().writes.push((store, bytes));
         }
@@ -126,9 +197,20 @@ pub fn wait_stores() {
             // SAFETY: the caller of `store` promises that whole units belong to the matrix.
             unsafe { address.copy_from_nonoverlapping(bytes[offset..][..16].as_ptr(), 16) };
         }
+        // Only from now on is it this warp's to release.
+        machine::with(|machine| {
+            machine.check(|races| {
+                let now = races.issue();
+                races.land(&now, Space::Global, store.rows(), Use::Copied);
+            })
+        });
     }
 }
 
-pub fn fence_shared() {}
+pub fn fence_shared() {
+    machine::with(|machine| machine.check(|races| races.fence_proxy(Space::Shared)));
+}
 
-pub fn fence_global() {}
+pub fn fence_global() {
+    machine::with(|machine| machine.check(|races| races.fence_proxy(Space::Global)));
+}

@@ -5,60 +5,116 @@
 //!
 //! Each address that is accessed must be aligned, and allocated until the kernel ends.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use super::machine;
+use super::race::{Space, Use};
 
-unsafe fn word<'a>(address: u64) -> &'a AtomicU32 {
+pub(super) unsafe fn read(address: u64, bytes: usize, order: Ordering) -> u64 {
     // SAFETY: the caller's promise.
-    unsafe { AtomicU32::from_ptr(address as *mut u32) }
+    unsafe {
+        match bytes {
+            1 => AtomicU8::from_ptr(address as *mut u8).load(order).into(),
+            2 => AtomicU16::from_ptr(address as *mut u16).load(order).into(),
+            4 => AtomicU32::from_ptr(address as *mut u32).load(order).into(),
+            _ => AtomicU64::from_ptr(address as *mut u64).load(order),
+        }
+    }
 }
 
-unsafe fn half<'a>(address: u64) -> &'a AtomicU16 {
+pub(super) unsafe fn write(address: u64, bytes: usize, value: u64, order: Ordering) {
     // SAFETY: the caller's promise.
-    unsafe { AtomicU16::from_ptr(address as *mut u16) }
+    unsafe {
+        match bytes {
+            1 => AtomicU8::from_ptr(address as *mut u8).store(value as u8, order),
+            2 => AtomicU16::from_ptr(address as *mut u16).store(value as u16, order),
+            4 => AtomicU32::from_ptr(address as *mut u32).store(value as u32, order),
+            _ => AtomicU64::from_ptr(address as *mut u64).store(value, order),
+        }
+    }
+}
+
+#[inline]
+unsafe fn load_as(what: Use, condition: bool, address: u64, bytes: usize) -> u64 {
+    if !condition {
+        return 0;
+    }
+    let span = address..address + bytes as u64;
+    machine::with(|machine| machine.check(|races| races.access(Space::Global, span, what, false)));
+    // SAFETY: the caller's promise.
+    unsafe { read(address, bytes, Relaxed) }
+}
+
+#[inline]
+pub unsafe fn load_bits_if(condition: bool, address: u64, bytes: usize) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { load_as(Use::Read, condition, address, bytes) }
 }
 
 #[inline]
 pub unsafe fn load_if(condition: bool, address: u64) -> u32 {
     // SAFETY: the caller's promise.
-    if condition { unsafe { word(address) }.load(Relaxed) } else { 0 }
+    unsafe { load_bits_if(condition, address, 4) as u32 }
 }
 
 #[inline]
 pub unsafe fn load_half_if(condition: bool, address: u64) -> u32 {
     // SAFETY: the caller's promise.
-    if condition { unsafe { half(address) }.load(Relaxed).into() } else { 0 }
+    unsafe { load_bits_if(condition, address, 2) as u32 }
 }
 
-pub use load_if as load_relaxed_if;
+#[inline]
+pub unsafe fn load_relaxed_if(condition: bool, address: u64) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe { load_as(Use::Peek, condition, address, 4) as u32 }
+}
 
 pub unsafe fn load_acquire_if(condition: bool, address: u64) -> u32 {
     machine::maybe_switch();
+    if !condition {
+        return 0;
+    }
     // SAFETY: the caller's promise.
-    if condition { unsafe { word(address) }.load(Acquire) } else { 0 }
+    let value = unsafe { read(address, 4, Acquire) };
+    machine::with(|machine| {
+        machine.spin.look(address, value);
+        machine.check(|races| races.acquire_global(Some(address)));
+    });
+    value as u32
 }
 
+/// Only requests are read in this way.
 pub unsafe fn load_pair_acquire_if(condition: bool, address: u64) -> u64 {
+    machine::with(|machine| machine.check(|races| races.acquire_global(None)));
     // SAFETY: the caller's promise.
-    if condition { unsafe { AtomicU64::from_ptr(address as *mut u64) }.load(Acquire) } else { 0 }
+    if condition { unsafe { read(address, 8, Acquire) } } else { 0 }
+}
+
+#[inline]
+pub unsafe fn store_bits_if(condition: bool, address: u64, bytes: usize, value: u64) {
+    if condition {
+        // SAFETY: the caller's promise.
+        let is_repeat = unsafe { read(address, bytes, Relaxed) } == value & u64::MAX >> (64 - 8 * bytes);
+        let span = address..address + bytes as u64;
+        machine::with(|machine| {
+            machine.check(|races| races.access(Space::Global, span, Use::Write, is_repeat))
+        });
+        // SAFETY: the caller's promise.
+        unsafe { write(address, bytes, value, Relaxed) };
+    }
 }
 
 #[inline]
 pub unsafe fn store_if(condition: bool, address: u64, value: u32) {
-    if condition {
-        // SAFETY: the caller's promise.
-        unsafe { word(address) }.store(value, Relaxed);
-    }
+    // SAFETY: the caller's promise.
+    unsafe { store_bits_if(condition, address, 4, value.into()) }
 }
 
 #[inline]
 pub unsafe fn store_half_if(condition: bool, address: u64, value: u32) {
-    if condition {
-        // SAFETY: the caller's promise.
-        unsafe { half(address) }.store(value as u16, Relaxed);
-    }
+    // SAFETY: the caller's promise.
+    unsafe { store_bits_if(condition, address, 2, value.into()) }
 }
 
 /// With a release, since the host goes on to overwrite what this kernel has read, which on a GPU is no race.
@@ -67,45 +123,22 @@ pub use release_if as store_relaxed_if;
 pub unsafe fn store_pair_relaxed_if(condition: bool, address: u64, value: u64) {
     if condition {
         // SAFETY: the caller's promise.
-        unsafe { AtomicU64::from_ptr(address as *mut u64) }.store(value, Relaxed);
+        unsafe { write(address, 8, value, Relaxed) };
     }
 }
 
 pub unsafe fn release_if(condition: bool, address: u64, value: u32) {
     if condition {
-        // SAFETY: the caller's promise.
-        machine::change(|_| unsafe { word(address) }.store(value, Release));
-    }
-}
-
-#[inline]
-pub unsafe fn load_bits_if(condition: bool, address: u64, bytes: usize) -> u64 {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match bytes {
-            _ if !condition => 0,
-            1 => AtomicU8::from_ptr(address as *mut u8).load(Relaxed).into(),
-            2 => half(address).load(Relaxed).into(),
-            4 => word(address).load(Relaxed).into(),
-            _ => AtomicU64::from_ptr(address as *mut u64).load(Relaxed),
-        }
-    }
-}
-
-#[inline]
-pub unsafe fn store_bits_if(condition: bool, address: u64, bytes: usize, value: u64) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match bytes {
-            _ if !condition => {}
-            1 => AtomicU8::from_ptr(address as *mut u8).store(value as u8, Relaxed),
-            2 => half(address).store(value as u16, Relaxed),
-            4 => word(address).store(value as u32, Relaxed),
-            _ => AtomicU64::from_ptr(address as *mut u64).store(value, Relaxed),
-        }
+        machine::change(|machine| {
+            machine.spin.progress();
+            machine.check(|races| races.release_global(address));
+            // SAFETY: the caller's promise.
+            unsafe { write(address, 4, value.into(), Release) };
+        });
     }
 }
 
 pub fn fence() {
-    core::sync::atomic::fence(core::sync::atomic::Ordering::AcqRel);
+    core::sync::atomic::fence(Ordering::AcqRel);
+    machine::with(|machine| machine.check(|races| races.fence()));
 }

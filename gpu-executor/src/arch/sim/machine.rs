@@ -6,9 +6,12 @@ use std::vec::Vec;
 
 use corosensei::Yielder;
 
-use super::Grid;
-use super::copy::{Load, Store};
+use super::copy::{Load, Store, Unit};
+use super::probe::Cursor;
+use super::race::Races;
+use super::spin::Spin;
 use super::wgmma::Product;
+use super::{Grid, Options};
 
 /// Why a warp gave up the CPU.
 pub enum Pause {
@@ -24,6 +27,7 @@ pub struct Machine {
     /// One in this many switch points switches.
     pub switch_odds: u32,
     pub grid: Grid,
+    pub options: Options,
     /// Simulated time, in nanoseconds.
     pub now: u64,
     /// The blocks that are resident.
@@ -33,6 +37,10 @@ pub struct Machine {
     /// Counts the changes that a waiting warp could be waiting for.
     pub changes: u64,
     pub loads: Vec<Load>,
+    pub races: Option<Races>,
+    pub spin: Spin,
+    /// How many warps a deadline must not end just now.
+    pub protected: u32,
 }
 
 pub struct Block {
@@ -52,6 +60,9 @@ pub struct Warp {
     pub alarm: Option<u64>,
     /// In a plain kernel, the thread of the block that is running.
     pub thread: Option<u32>,
+    pub cursor: Cursor,
+    /// Copies by its lanes that nothing waits for yet.
+    pub units: Vec<Unit>,
     /// Stores that have not yet read shared memory.
     pub stores: Batches<Store>,
     /// Stores that have read it, with the bytes that they have yet to write.
@@ -99,6 +110,14 @@ impl Machine {
 
     pub fn warp(&mut self) -> &mut Warp {
         &mut self.blocks[self.current.0].warps[self.current.1]
+    }
+
+    /// Tells the race checks what the current warp does, if they are on. They ignore a warp that unwinds.
+    #[inline]
+    pub fn check<T>(&mut self, f: impl FnOnce(&mut Races) -> T) -> Option<T> {
+        let races = self.races.as_mut().filter(|_| !std::thread::panicking())?;
+        races.current = self.current;
+        Some(f(races))
     }
 }
 

@@ -13,12 +13,18 @@ mod lanes;
 mod machine;
 pub mod mbarrier;
 mod panic;
+mod probe;
+mod race;
 mod scheduler;
 pub mod shared;
+mod spin;
+#[cfg(test)]
+mod tests;
 pub mod thread;
 pub mod wgmma;
 
 pub use block::*;
 pub use lanes::*;
 pub use panic::panic_with;
-pub use scheduler::{Failure, Grid, run};
+pub use probe::{Tables, WarpState, epoch, note_caller, probe, protect, stay_joined};
+pub use scheduler::{Failure, Grid, Options, run};

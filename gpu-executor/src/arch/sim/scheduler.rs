@@ -1,7 +1,9 @@
 //! Runs a grid: picks which warp goes next and when a copy lands, and notices when none can.
 
+use core::sync::atomic::Ordering::Relaxed;
 use std::rc::Rc;
 use std::string::String;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::vec::Vec;
 use std::{format, vec};
@@ -9,10 +11,13 @@ use std::{format, vec};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 
-use super::copy;
 use super::machine::{self, Block, MACHINE, Machine, Pause};
 use super::panic::{self, Caught};
-use crate::abi::Shape;
+use super::race::Races;
+use super::spin::Spin;
+use super::{Tables, WarpState, copy, global, probe};
+use crate::abi::probe::Probes;
+use crate::abi::{Part, Shape, control};
 
 const STACK_BYTES: usize = 4 << 20;
 /// The simulated time that a warp takes from one switch to the next.
@@ -23,14 +28,27 @@ const STEP_NS: u64 = 20;
 pub struct Grid {
     /// Its blocks, and the threads of each.
     pub shape: Shape,
-    /// How many blocks run at once.
-    pub resident: u32,
     /// Coroutines in a block: one for each warp, or one for all the threads of a plain kernel.
     pub warps: u32,
+    pub has_roles: bool,
     /// Shared memory of a block.
     pub shared_bytes: u32,
+    /// The address of the control record, or 0.
+    pub control: u64,
+    pub probes: Probes,
+}
+
+/// How to simulate it.
+#[derive(Clone)]
+pub struct Options {
     /// Fixes the interleaving.
     pub seed: u64,
+    /// How many blocks run at once.
+    pub resident: u32,
+    /// Whether to look for races.
+    pub checks_races: bool,
+    /// Where the state of its warps is kept. After a failure it is as it was then.
+    pub tables: Arc<Tables>,
 }
 
 impl Grid {
@@ -40,13 +58,17 @@ impl Grid {
 }
 
 /// Why a simulated kernel did not finish.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Failure {
     /// A warp panicked.
     Panic { file: String, line: u32, message: String, block: u32, warp: u32 },
-    /// Every warp waits, and nothing is on its way. Lists the block and index of each.
-    Deadlock { waiting: Vec<(u32, u32)> },
+    /// Every warp waits, and nothing is on its way.
+    Deadlock,
+    /// The same, but for those that spin. Holds the tables of a while before.
+    Spinning(Vec<WarpState>),
+    /// The race checks found this.
+    Race(String),
     /// Anything else, in words.
     Other(String),
 }
@@ -62,27 +84,35 @@ struct Thread {
     alarm: u64,
 }
 
-/// Runs `entry` on every warp of the grid, on this thread.
-pub fn run(grid: Grid, entry: impl Fn() + 'static) -> Result<(), Failure> {
-    let mut random = fastrand::Rng::with_seed(grid.seed);
+/// Runs `entry` on every warp of the grid, on this thread. `parts` name its shared memory.
+pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'static) -> Result<(), Failure> {
+    let (mut random, resident) = (fastrand::Rng::with_seed(options.seed), options.resident);
+    let record = grid.control..grid.control + u64::from(control::LEN) * 4;
     let (switch_odds, landing_odds) = (1 << random.u32(0..6), 1 << random.u32(0..8));
     MACHINE.set(Some(Machine {
         random,
         switch_odds,
         grid,
+        races: options.checks_races.then(|| Races::new(record)),
+        spin: Spin::new(),
+        protected: 0,
+        options,
         now: 0,
         blocks: Vec::new(),
         current: (0, 0),
         changes: 1,
         loads: Vec::new(),
     }));
-    let mut scheduler = Scheduler { grid, entry: Rc::new(entry), threads: Vec::new(), started: 0 };
-    let result = scheduler.run(landing_odds);
+    let mut scheduler =
+        Scheduler { grid, entry: Rc::new(entry), threads: Vec::new(), started: 0, earlier: None };
+    let result = scheduler.run(resident, landing_odds);
+    // Whatever else went wrong may have followed from it.
+    let race = machine::with(|machine| machine.races.as_ref().and_then(|races| races.found));
     while let Some(thread) = scheduler.threads.pop() {
         discard(thread);
     }
     MACHINE.set(None);
-    result
+    race.map_or(result, |race| Err(Failure::Race(race.describe(parts))))
 }
 
 /// Unwinds a warp that has not returned. Its destructors run instructions, so it must be current.
@@ -96,14 +126,17 @@ struct Scheduler {
     entry: Rc<dyn Fn()>,
     threads: Vec<Thread>,
     started: u32,
+    /// The tables as they were when a spin became long.
+    earlier: Option<Vec<WarpState>>,
 }
 
 impl Scheduler {
-    fn run(&mut self, landing_odds: u32) -> Result<(), Failure> {
-        for place in 0..self.grid.block_count().min(self.grid.resident) {
+    fn run(&mut self, resident: u32, landing_odds: u32) -> Result<(), Failure> {
+        for place in 0..self.grid.block_count().min(resident) {
             self.start_block(place as usize)?;
         }
-        while !self.threads.is_empty() {
+        while !self.threads.is_empty() && !self.must_stop() {
+            self.refuse_endless_spin()?;
             let next = machine::with(|machine| {
                 if machine.random.u32(..landing_odds) == 0 {
                     copy::land_one(machine);
@@ -129,6 +162,36 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Whether a race has been found, or the host's deadline has passed.
+    fn must_stop(&self) -> bool {
+        let flag = self.grid.control + u64::from(control::ABORT) * 4;
+        // SAFETY: the control record outlives every kernel.
+        let is_overdue =
+            self.grid.control != 0 && unsafe { global::read(flag, 4, Relaxed) } >= control::OVERDUE.into();
+        machine::with(|machine| {
+            (is_overdue && machine.protected == 0)
+                || machine.races.as_ref().is_some_and(|races| races.found.is_some())
+        })
+    }
+
+    /// Warps that only spin count as waiting, so time leaps for those that sleep.
+    fn refuse_endless_spin(&mut self) -> Result<(), Failure> {
+        machine::with(|machine| {
+            if !machine.spin.is_long() {
+                self.earlier = None;
+            } else if self.earlier.is_none() {
+                self.earlier = Some(machine.options.tables.snapshot());
+            } else if machine.spin.is_endless() {
+                let alarms = self.threads.iter().map(|thread| thread.alarm).chain(machine.spin.alarm);
+                let alarm = alarms.filter(|at| (machine.now..u64::MAX).contains(at)).min();
+                machine.now =
+                    alarm.ok_or_else(|| Failure::Spinning(self.earlier.take().unwrap_or_default()))?;
+                machine.spin.progress();
+            }
+            Ok(())
+        })
+    }
+
     fn start_block(&mut self, place: usize) -> Result<(), Failure> {
         let block = Block {
             index: self.started,
@@ -137,17 +200,24 @@ impl Scheduler {
             warps: (0..self.grid.warps).map(|_| Default::default()).collect(),
             barriers: Default::default(),
         };
-        self.started += 1;
-        machine::with(|machine| match machine.blocks.get_mut(place) {
-            Some(old) => *old = block,
-            None => machine.blocks.push(block),
+        machine::with(|machine| {
+            match machine.blocks.get_mut(place) {
+                Some(old) => *old = block,
+                None => machine.blocks.push(block),
+            }
+            machine.current = (place, 0);
+            machine.check(|races| races.start_block(self.started, self.grid.warps, self.grid.shared_bytes));
         });
+        self.started += 1;
         for warp in 0..self.grid.warps as usize {
             let stack = DefaultStack::new(STACK_BYTES)
                 .map_err(|error| Failure::Other(format!("no stack for a simulated warp: {error}")))?;
             let entry = self.entry.clone();
             let coroutine = Coroutine::with_stack(stack, move |yielder, ()| {
-                machine::with(|machine| machine.warp().yielder = Some(yielder));
+                machine::with(|machine| {
+                    machine.warp().yielder = Some(yielder);
+                    probe::begin(machine);
+                });
                 panic::catch(&*entry)
             });
             self.threads.push(Thread {
@@ -189,6 +259,7 @@ impl Scheduler {
     fn retire(&mut self, index: usize) -> Result<(), Failure> {
         let thread = self.threads.swap_remove(index);
         let (place, (block, _)) = (thread.place.0, Self::name(&thread));
+        machine::with(probe::end);
         discard(thread);
         if self.threads.iter().any(|thread| thread.place.0 == place) {
             return Ok(());
@@ -213,9 +284,7 @@ impl Scheduler {
                 machine::with(|machine| machine.now = machine.now.max(alarm));
                 return Ok(());
             }
-            let mut waiting: Vec<_> = self.threads.iter().map(Self::name).collect();
-            waiting.sort_unstable();
-            return Err(Failure::Deadlock { waiting });
+            return Err(Failure::Deadlock);
         }
         // The host lives in real time, so simulated time must not leap.
         let start = Instant::now();

@@ -1,6 +1,9 @@
 //! Loads and stores in shared memory.
 
+use core::ops::Range;
+
 use super::machine::{self, Machine};
+use super::race::{Gate, Space, Use};
 
 pub fn check_start() {}
 
@@ -19,8 +22,26 @@ pub(super) fn bytes<const N: usize>(machine: &mut Machine, address: u32) -> &mut
 }
 
 #[inline]
+pub(super) fn span(address: u32, len: usize) -> Range<u64> {
+    address.into()..u64::from(address) + len as u64
+}
+
+#[inline]
 fn read<const N: usize>(address: u32) -> [u8; N] {
-    machine::with(|machine| *bytes(machine, address))
+    machine::with(|machine| {
+        machine.check(|races| races.access(Space::Shared, span(address, N), Use::Read, false));
+        *bytes(machine, address)
+    })
+}
+
+#[inline]
+fn write<const N: usize>(address: u32, value: [u8; N]) {
+    machine::with(|machine| {
+        let is_repeat =
+            machine.block().shared.get(address as usize..address as usize + N) == Some(&value[..]);
+        machine.check(|races| races.access(Space::Shared, span(address, N), Use::Write, is_repeat));
+        *bytes(machine, address) = value;
+    });
 }
 
 #[inline]
@@ -42,21 +63,30 @@ pub fn load_four(address: u32) -> [u32; 4] {
 
 #[inline]
 pub fn store(address: u32, value: u32) {
-    machine::with(|machine| *bytes(machine, address) = value.to_le_bytes());
+    write(address, value.to_le_bytes());
 }
 
 #[inline]
 pub fn store_two(address: u32, values: [u32; 2]) {
-    machine::with(|machine| *bytes::<8>(machine, address) = bytemuck::cast(values));
+    write::<8>(address, bytemuck::cast(values));
 }
 
 pub fn load_acquire(address: u32) -> u32 {
     machine::maybe_switch();
-    load(address)
+    let value = load_relaxed_if(true, address);
+    machine::with(|machine| {
+        machine.spin.look(address.into(), value.into());
+        machine.check(|races| races.acquire(Gate::Word(address)));
+    });
+    value
 }
 
 pub fn load_relaxed_if(condition: bool, address: u32) -> u32 {
-    if condition { load(address) } else { 0 }
+    let load = |machine: &mut Machine| {
+        machine.check(|races| races.expect_written(address));
+        u32::from_le_bytes(*bytes(machine, address))
+    };
+    if condition { machine::with(load) } else { 0 }
 }
 
 pub fn take_byte(address: u32) -> bool {
@@ -67,24 +97,57 @@ pub fn set_byte(address: u32) {
     machine::change(|machine| *bytes(machine, address) = [1]);
 }
 
-/// Changes a word in one step, and gives what it was.
-fn update(address: u32, f: impl FnOnce(u32) -> u32) -> u32 {
+/// What an atomic operation orders, as its twin on the GPU has it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    Relaxed,
+    Acquire,
+    Release,
+    Both,
+    /// These two are stores, which cut off what earlier changes released.
+    RelaxedStore,
+    ReleaseStore,
+}
+
+/// Changes a word in one step if `f` gives a value, and gives what it was.
+fn update(address: u32, order: Order, f: impl FnOnce(u32) -> Option<u32>) -> u32 {
     machine::maybe_switch();
     machine::with(|machine| {
         let word = bytes(machine, address);
         let old = u32::from_le_bytes(*word);
         let new = f(old);
-        *word = new.to_le_bytes();
-        machine.changes += u64::from(new != old);
+        *word = new.unwrap_or(old).to_le_bytes();
+        machine.changes += u64::from(new.is_some_and(|new| new != old));
+        machine.spin.look(address.into(), old.into());
+        machine.check(|races| {
+            let gate = Gate::Word(address);
+            if !matches!(order, Order::RelaxedStore | Order::ReleaseStore) {
+                races.expect_written(address);
+            }
+            if matches!(order, Order::Acquire | Order::Both) {
+                races.acquire(gate);
+            }
+            if new.is_some() {
+                races.access(Space::Shared, span(address, 4), Use::Update, false);
+                match order {
+                    Order::Release | Order::Both => races.release(gate, false),
+                    Order::ReleaseStore => races.release(gate, true),
+                    Order::RelaxedStore => races.pass(None, gate),
+                    Order::Relaxed | Order::Acquire => {}
+                }
+            }
+        });
         old
     })
 }
 
 pub fn store_once(address: u32, value: u32) {
-    update(address, |_| value);
+    update(address, Order::RelaxedStore, |_| Some(value));
 }
 
-pub use store_once as release_once;
+pub fn release_once(address: u32, value: u32) {
+    update(address, Order::ReleaseStore, |_| Some(value));
+}
 
 pub fn add_if(condition: bool, address: u32, value: u32) {
     if condition {
@@ -93,34 +156,36 @@ pub fn add_if(condition: bool, address: u32, value: u32) {
 }
 
 pub fn or_once(address: u32, bits: u32) {
-    fetch_or_once(address, bits);
+    update(address, Order::Release, |word| Some(word | bits));
 }
 
 pub fn count_once(address: u32) {
-    add_once(address, 1);
+    update(address, Order::Relaxed, |word| Some(word.wrapping_add(1)));
 }
 
 pub fn add_once(address: u32, value: u32) {
-    fetch_add_once(address, value);
+    update(address, Order::Release, |word| Some(word.wrapping_add(value)));
 }
 
 pub fn fetch_or_once(address: u32, bits: u32) -> u32 {
-    update(address, |word| word | bits)
+    update(address, Order::Both, |word| Some(word | bits))
 }
 
 pub fn fetch_and_once(address: u32, bits: u32) -> u32 {
-    update(address, |word| word & bits)
+    update(address, Order::Both, |word| Some(word & bits))
 }
 
 pub fn fetch_add_once(address: u32, value: u32) -> u32 {
-    update(address, |word| word.wrapping_add(value))
+    update(address, Order::Both, |word| Some(word.wrapping_add(value)))
 }
 
 pub fn compare_swap_once(address: u32, expected: u32, new: u32) -> u32 {
-    update(address, |word| if word == expected { new } else { word })
+    update(address, Order::Both, |word| (word == expected).then_some(new))
 }
 
-pub use compare_swap_once as acquire_once;
+pub fn acquire_once(address: u32, expected: u32, new: u32) -> u32 {
+    update(address, Order::Acquire, |word| (word == expected).then_some(new))
+}
 
 pub fn generic(offset: u32) -> u64 {
     machine::with(|machine| machine.block().shared.as_mut_ptr() as u64 + u64::from(offset))

@@ -1,11 +1,13 @@
 //! The tensor cores. A multiply reads its operands as late as it may: when the warp waits for it.
 
 use core::cell::RefCell;
+use core::ops::Range;
 use std::rc::Rc;
 use std::vec;
 
 use super::machine::{self, Machine};
-use super::{Lanes, float, per_lane};
+use super::race::{Issue, Space};
+use super::{Lanes, float, per_lane, shared};
 use crate::arch::{Format, Multiply};
 
 pub trait Registers: Copy + AsRef<[Lanes<f32>]> + AsMut<[Lanes<f32>]> + 'static {
@@ -36,6 +38,7 @@ impl<R: Registers> Sums<R> {
             sums: self.0.clone(),
             a: Operand { descriptor: a, format: M::FORMAT, transposed: M::A_TRANSPOSED },
             b: Operand { descriptor: b, format: M::FORMAT, transposed: M::B_TRANSPOSED },
+            issue: machine::with(|machine| machine.check(|races| races.issue())),
         };
         machine::with(|machine| machine.warp().products.open.push(product));
     }
@@ -49,6 +52,7 @@ pub struct Product {
     sums: Rc<RefCell<dyn AsMut<[Lanes<f32>]>>>,
     a: Operand,
     b: Operand,
+    issue: Option<Issue>,
 }
 
 struct Operand {
@@ -58,16 +62,29 @@ struct Operand {
 }
 
 impl Operand {
-    /// Element `k` of a row of A, or of a column of B.
+    /// Where element `k` of a row of A, or of a column of B, lies.
     #[inline]
-    fn get(&self, shared: &[u8], index: usize, k: usize) -> f32 {
+    fn address(&self, index: usize, k: usize) -> usize {
         let field = |shift: u32| (self.descriptor >> shift & 0x3fff) as usize * 16;
         let (start, leading, stride) = (field(0), field(16), field(32));
         let address = match self.transposed {
             false => start + index / 8 * stride + index % 8 * 128 + k * 2,
             true => start + index / 64 * leading + k / 8 * stride + k % 8 * 128 + index % 64 * 2,
         };
-        let address = address ^ (address / 128 % 8 * 16);
+        address ^ (address / 128 % 8 * 16)
+    }
+
+    /// The bytes of these rows or columns, in runs of eight elements.
+    fn spans(&self, indices: Range<usize>) -> impl Iterator<Item = Range<u64>> {
+        let (index_step, k_step) = if self.transposed { (8, 1) } else { (1, 8) };
+        indices.step_by(index_step).flat_map(move |index| {
+            (0..16).step_by(k_step).map(move |k| shared::span(self.address(index, k) as u32, 16))
+        })
+    }
+
+    #[inline]
+    fn get(&self, shared: &[u8], index: usize, k: usize) -> f32 {
+        let address = self.address(index, k);
         let bits = u16::from_le_bytes([shared[address], shared[address + 1]]);
         match self.format {
             Format::F16 => float::widen_f16(bits),
@@ -80,10 +97,14 @@ impl Product {
     /// Computes this warp's 16 rows.
     fn run(self, machine: &mut Machine) {
         let first_row = machine.current.1 % 4 * 16;
-        let shared = &machine.block().shared;
         let mut sums = self.sums.borrow_mut();
         let sums = sums.as_mut();
         let columns = sums.len() * 2;
+        if let Some(issue) = &self.issue {
+            let spans = self.a.spans(first_row..first_row + 16).chain(self.b.spans(0..columns));
+            machine.check(|races| races.fetch(issue, Space::Shared, spans));
+        }
+        let shared = &machine.block().shared;
         let mut b = vec![0.0; 16 * columns];
         for (k, b) in b.chunks_mut(columns).enumerate() {
             b.iter_mut().enumerate().for_each(|(column, b)| *b = self.b.get(shared, column, k));

@@ -6,9 +6,9 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-use gpu_executor::abi::{BOX_ROWS, BOX_WIDTH, Image, TensorMap};
+use gpu_executor::abi::{BOX_ROWS, BOX_WIDTH, Image, TensorMap, instrument};
 
-use super::{Driver, MAP_BYTES, Place, RawStream};
+use super::{Driver, Inspect, MAP_BYTES, Place, RawStream, Variant, variant};
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -22,6 +22,7 @@ macro_rules! call {
     };
 }
 
+mod inspect;
 mod stream;
 
 pub use stream::Stream;
@@ -94,8 +95,7 @@ fn unavailable(error: Error) -> Error {
 /// A GPU's primary context, which is never released, and the kernels loaded into it.
 struct Context {
     raw: Handle<sys::CUctx_st>,
-    /// By the address of their PTX.
-    functions: Mutex<BTreeMap<usize, Handle<sys::CUfunc_st>>>,
+    functions: Mutex<BTreeMap<Variant, Handle<sys::CUfunc_st>>>,
 }
 
 impl Context {
@@ -107,22 +107,28 @@ impl Context {
 
     fn function(&self, image: &Image) -> Result<sys::CUfunction> {
         let ptx = image.ptx.map_err(|reason| Error::Unavailable(reason.into()))?;
-        if let Some(function) = lock(&self.functions).get(&ptx.address()) {
+        if let Some(function) = lock(&self.functions).get(&variant(image)) {
             return Ok(function.0);
         }
+        let function = self.compile(&instrument(&ptx.text(), image), image.name)?;
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: modules are never unloaded.
+        unsafe { call!(cuFuncSetAttribute(function.0, limit, image.shared_bytes as i32)) }?;
+        lock(&self.functions).insert(variant(image), function);
+        Ok(function.0)
+    }
+
+    fn compile(&self, ptx: &str, name: &str) -> Result<Handle<sys::CUfunc_st>> {
         self.enter()?;
         let text = |text: &str| CString::new(text).map_err(|error| Error::Invalid(error.to_string()));
-        let (source, name) = (text(&ptx.text())?, text(image.name)?);
+        let (source, name) = (text(ptx)?, text(name)?);
         let (mut module, mut function) = (null_mut(), null_mut());
-        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: both strings end in a zero, and the other pointers are to locals.
         unsafe {
             call!(cuModuleLoadData(&mut module, source.as_ptr().cast()))?;
             call!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
-            call!(cuFuncSetAttribute(function, limit, image.shared_bytes as i32))?;
         }
-        lock(&self.functions).insert(ptx.address(), Handle(function));
-        Ok(function)
+        Ok(Handle(function))
     }
 }
 
@@ -137,6 +143,7 @@ pub struct Cuda {
     pool: Handle<sys::CUmemPoolHandle_st>,
     /// For allocations, frees and tensor maps. It never waits for a kernel, so it can be waited for.
     chores: Stream,
+    instruments: Mutex<inspect::Instruments>,
 }
 
 impl Cuda {
@@ -185,7 +192,16 @@ impl Cuda {
             call!(cuMemPoolCreate(&mut pool, &kind))?;
             let (keep, mut all) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
             call!(cuMemPoolSetAttribute(pool, keep, (&raw mut all).cast()))?;
-            Ok(Self { name, version, ordinal, processors, context, pool: Handle(pool), chores })
+            Ok(Self {
+                name,
+                version,
+                ordinal,
+                processors,
+                context,
+                pool: Handle(pool),
+                chores,
+                instruments: Mutex::default(),
+            })
         }
     }
 
@@ -301,5 +317,13 @@ impl Driver for Cuda {
 
     fn enter(&self) -> Result<()> {
         self.context.enter()
+    }
+
+    fn tables(&self) -> Result<u64> {
+        self.make_tables()
+    }
+
+    fn inspect(&self) -> &dyn Inspect {
+        self
     }
 }

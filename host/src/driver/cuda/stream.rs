@@ -73,7 +73,9 @@ impl RawStream for Stream {
                 Command::Copy { to, from, bytes } => call!(cuMemcpyAsync(to, from, bytes, stream)),
                 Command::Launch { image, shape: Shape { blocks: [x, y, z], threads: [a, b, c] }, words } => {
                     let (function, shared) = (self.context.function(&image)?, image.shared_bytes);
-                    let mut parameters = [words.as_ptr().cast_mut().cast::<c_void>()];
+                    // The driver reads the second only for a kernel whose probes are live.
+                    let probes = (&raw const image.probes).cast_mut().cast::<c_void>();
+                    let mut parameters = [words.as_ptr().cast_mut().cast(), probes];
                     let parameters = parameters.as_mut_ptr();
                     call!(cuLaunchKernel(function, x, y, z, a, b, c, shared, stream, parameters, null_mut()))
                 }

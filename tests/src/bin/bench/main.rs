@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Parser;
 use gpu_bench_kernels::tasks::{fixed_switches, spawned_switches};
-use gpu_host::{Backend, Device};
+use gpu_host::{Backend, Device, Tracing};
 use serde_json::{Value, json};
 
 const CASES: [&str; 11] = [
@@ -34,6 +34,9 @@ struct Options {
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Run each case under a trace, to see what that costs
+    #[arg(long)]
+    traced: bool,
     /// The cases to run [default: all]
     #[arg(value_parser = CASES)]
     cases: Vec<String>,
@@ -67,11 +70,12 @@ async fn measure(device: &Device, case: &str) -> Result<Measured> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Options { json, cases } = Options::parse();
+    let Options { json, traced, cases } = Options::parse();
     let device = Device::open_for(Backend::Cuda, gpu_kernels::gemm::gemm_bf16_nt())?;
     println!("Backend: {device}");
     let mut results = Vec::new();
     for name in if cases.is_empty() { CASES.map(String::from).to_vec() } else { cases } {
+        let _trace = if traced { Some(device.trace(Tracing::new().events(1 << 27)).await?) } else { None };
         let Measured { value, unit, mut details } = measure(&device, &name).await?;
         let brief =
             details.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key, value.as_f64()?)));

@@ -21,6 +21,9 @@ tests! {
     too_little_memory_gives_one_message_and_no_file: 1,
     cuda_never_falls_back: 1,
     the_examples_agree_with_their_references: 1,
+    the_deadlock_example_prints_its_report: 1,
+    the_examples_write_timelines: 1,
+    a_short_stress_run_finds_nothing: 1,
 }
 
 fn gpu_mlp(device: &Device) -> Command {
@@ -224,6 +227,55 @@ async fn the_examples_agree_with_their_references(device: Device, _: Rng) -> Res
         ensure!(
             text.contains(&format!("Batch 3: {dim} probabilities")) && text.contains("SUCCESS"),
             "{text}"
+        );
+    }
+    Ok(())
+}
+
+async fn the_deadlock_example_prints_its_report(device: Device, _: Rng) -> Result<()> {
+    let output = program(&device, "gpu-deadlock").output()?;
+    let report = String::from_utf8(output.stderr)?;
+    let source = include_str!("../../../../examples/src/deadlock.rs");
+    let line = |words| source.lines().position(|line| line.contains(words)).unwrap_or(0) + 1;
+    let tasks = format!(
+        "blocks 0-3:
+  `average` (warps 0-3) waits for a stage of `window`
+      at examples/src/deadlock.rs:{}
+      the sender is held by `load` (warp 4)
+  `load` (warp 4) waits for a free stage of `window`
+      at examples/src/deadlock.rs:{}
+      `average` (warps 0-3) holds 2 of its stages
+",
+        line("let third"),
+        line("pipe.reserve()")
+    );
+    ensure!(output.status.code() == Some(1) && report.ends_with(&tasks), "{}: {report}", output.status);
+    Ok(())
+}
+
+async fn the_examples_write_timelines(device: Device, _: Rng) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("trace.json");
+    for (name, summary, span) in [
+        ("gpu-pipeline", "squash: compute (", "load into `inputs`"),
+        ("gpu-mlp", "for a request", "request `narrow_f32`"),
+        ("gpu-vectors", " spans, ", "saxpy: block 0"),
+    ] {
+        let text = succeeds(program(&device, name).arg("--trace").arg(&file))?;
+        let json: serde_json::Value = serde_json::from_slice(&std::fs::read(&file)?)?;
+        ensure!(text.contains(summary) && text.contains("SUCCESS"), "{name} printed {text}");
+        ensure!(json.to_string().contains(span), "the timeline of {name} lacks {span}");
+    }
+    refuses(program(&device, "gpu-hello").arg("--trace").arg(folder.path()), "cannot write it")
+}
+
+async fn a_short_stress_run_finds_nothing(device: Device, _: Rng) -> Result<()> {
+    let text = succeeds(program(&device, "stress").args(["--seed", "1", "--rounds", "42"]))?;
+    ensure!(text.contains("SUCCESS: 42 rounds"), "{text}");
+    for covered in ["full inboxes", "jobs aborted", "requests cancelled", "returns", "shutdowns under load"] {
+        ensure!(
+            text.lines().any(|line| line.ends_with(covered) && !line.contains(" 0 ")),
+            "no {covered}: {text}"
         );
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use gpu_host::Device;
+use gpu_host::{Device, Simulator};
 use gpu_test_kernels::exchange::{chain_in_place, chain_suspending, publish_twice};
 
 use crate::harness::{fails_with, tests};
@@ -35,8 +35,19 @@ async fn blocks_that_cannot_all_run_are_refused(device: Device, _: Rng) -> Resul
     )
 }
 
-async fn a_second_writer_is_caught(device: Device, _: Rng) -> Result<()> {
+async fn a_second_writer_is_caught(device: Device, mut rng: Rng) -> Result<()> {
+    if !device.is_simulated() {
+        return write_twice(&device, "two tasks published the same tile").await;
+    }
+    // The race checks find it first.
+    write_twice(&device, "is accessed twice with no ordering").await?;
+    let mut settings = Simulator::seeded(rng.u64(..));
+    settings.checks_races = false;
+    write_twice(&Device::simulate(settings)?, "two tasks published the same tile").await
+}
+
+async fn write_twice(device: &Device, words: &str) -> Result<()> {
     let mut exchange = device.exchange((64, 64)).await?;
     device.launch(publish_twice(), 1, (&mut exchange,)).await?;
-    fails_with(device.launch(publish_twice(), 2, (&mut exchange,)).await, "two tasks published the same tile")
+    fails_with(device.launch(publish_twice(), 2, (&mut exchange,)).await, words)
 }

@@ -72,12 +72,14 @@ fn report(result: Result<()>) -> Result<(), libtest_mimic::Failed> {
 }
 
 fn on_simulator(test: Test) -> Result<()> {
-    let first = Simulator::from_env()?.seed;
+    let mut settings = Simulator::from_env()?;
+    let first = settings.seed;
     if test.process == "alone" && std::env::var_os(CHILD).is_none() {
         return in_child(test, &Device::simulate(Simulator::seeded(first))?);
     }
     (first..first + test.seeds).try_for_each(|seed| {
-        let device = Device::simulate(Simulator::seeded(seed))?;
+        settings.seed = seed;
+        let device = Device::simulate(settings)?;
         with_deadline(test, device, seed).with_context(|| format!("GPU_EXECUTOR_SEED={seed} replays this"))
     })
 }

@@ -9,6 +9,7 @@ mod exchange;
 mod faults;
 mod gate;
 mod gemm;
+mod hangs;
 mod harness;
 mod lanes;
 mod libraries;
@@ -18,11 +19,13 @@ mod pipes;
 mod plain;
 mod process;
 mod queue;
+mod races;
 mod replies;
 mod resident;
 mod spawn;
 mod streams;
 mod sync;
+mod timelines;
 mod vector;
 mod wakes;
 
@@ -35,6 +38,7 @@ fn main() -> std::process::ExitCode {
         exchange::tests(),
         faults::tests(),
         gemm::tests(),
+        hangs::tests(),
         lanes::tests(),
         libraries::tests(),
         mlp::tests(),
@@ -43,11 +47,13 @@ fn main() -> std::process::ExitCode {
         plain::tests(),
         process::tests(),
         queue::tests(),
+        races::tests(),
         replies::tests(),
         resident::tests(),
         spawn::tests(),
         streams::tests(),
         sync::tests(),
+        timelines::tests(),
         vector::tests(),
         wakes::tests(),
     ];

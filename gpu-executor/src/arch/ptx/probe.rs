@@ -1,0 +1,37 @@
+//! Probes, which are comments until `arch::instrument` makes stores of them.
+
+use crate::probe::record::Record;
+
+unsafe extern "C" {
+    #[link_name = "llvm.nvvm.activemask"]
+    safe fn active_mask() -> u32;
+}
+
+/// Keeps LLVM from copying the code here into the branches that lead to it. ptxas drops it.
+#[inline(always)]
+pub fn stay_joined() {
+    active_mask();
+}
+
+#[inline(always)]
+pub fn probe<const SLOT: u32, const LOGGED: bool>(record: Record) {
+    // SAFETY: it is a comment. What may replace it writes only the host's own tables and log.
+    unsafe {
+        core::arch::asm!(
+            "// gpu-executor-probe {} {} {} {} {} {}",
+            const SLOT, const LOGGED as u32,
+            in(reg64) record.text, in(reg64) record.object, in(reg32) record.tag, in(reg32) record.value,
+            options(nostack, nomem)
+        );
+    }
+}
+
+/// Tells the simulator where the next accesses come from.
+#[inline(always)]
+pub fn note_caller() {}
+
+/// While this is on, a deadline does not end the warp: it is changing something that later kernels need.
+#[inline(always)]
+pub fn protect<const ON: bool>() {
+    ptx!("// gpu-executor-protect {}", const ON as u32);
+}
