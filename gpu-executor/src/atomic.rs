@@ -58,6 +58,10 @@ impl Scope for BlockScope {
 ///
 /// They order nothing else. To hand values to another task, write them and then use a type of
 /// [`sync`](crate::sync), or a [`Counter`](crate::Counter) between blocks.
+///
+/// The simulator takes what [`store`](Self::store) and [`scatter`](Self::scatter) write to be such values, and
+/// reports a race if another task reads or changes one with no signal in between. To write a flag that is meant to
+/// race, use [`swap`](Self::swap) or [`scatter_swap`](Self::scatter_swap).
 #[derive(Clone, Copy)]
 pub struct Atomics<T, S = DeviceScope> {
     raw: RawSlice,

@@ -88,6 +88,8 @@ pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
     arch::declare::<Plan<S, R, WARP_REGISTERS>>();
     // SAFETY: the caller's promise.
     let (control, arguments) = unsafe { parameters::<P>(words) };
+    // The other warps would go on with half of the block set up.
+    arch::protect::<true>();
     header::init(control, R::WARPGROUPS * 4);
 
     let warp = arch::uniform(arch::warp());
@@ -99,6 +101,7 @@ pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
         arguments.arrive();
     }
     arch::sync_block();
+    arch::protect::<false>();
 
     let roles = body(arguments, S::at(place));
     if warp < R::WARPGROUPS * 4 {

@@ -10,7 +10,8 @@ use core::task::{Context, Poll};
 use pin_project_lite::pin_project;
 
 use crate::Task;
-use crate::task::{Alone, block_on, told};
+use crate::probe::Polling;
+use crate::task::{Alone, block_on};
 
 /// Waits for both futures. Cancelling it cancels those that have not ended, and drops the output of one that has.
 pub fn join<A: IntoFuture, B: IntoFuture>(first: A, second: B) -> impl Task<Output = (A::Output, B::Output)> {
@@ -64,12 +65,12 @@ impl<A: Future, B: Future> Future for Join<A, B> {
 
     #[track_caller]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let this = self.project();
+        let (this, polling) = (self.project(), Polling::begin());
         let (first, second) = this.outputs;
         advance(this.first, first, context);
         advance(this.second, second, context);
         let both = (first.is_some() && second.is_some()).then(|| first.take().zip(second.take()));
-        told(both.flatten().map_or(Poll::Pending, Poll::Ready))
+        polling.end(both.flatten().map_or(Poll::Pending, Poll::Ready))
     }
 }
 
@@ -94,10 +95,10 @@ impl<A: Future, B: Future> Future for Select<A, B> {
 
     #[track_caller]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let this = self.project();
+        let (this, polling) = (self.project(), Polling::begin());
         match this.first.poll(context) {
             Poll::Ready(value) => Poll::Ready(Either::First(value)),
-            Poll::Pending => told(this.second.poll(context)).map(Either::Second),
+            Poll::Pending => polling.end(this.second.poll(context)).map(Either::Second),
         }
     }
 }

@@ -7,7 +7,9 @@ use crate::arch::{self, shared};
 const GROUPED_WARPS: u32 = 12;
 /// A word for each lane, at which it aims the atomic operations that it has no part in.
 pub const SINK: u32 = 16;
-const QUEUES: u32 = SINK + 128;
+/// Two words for live probes, through which functions find what those keep.
+pub const PROBES: u32 = SINK + 128;
+const QUEUES: u32 = PROBES + 16;
 /// A ready byte for each of 32 tasks, a word through which a warpgroup agrees on them, and one through
 /// which it agrees to abort.
 const QUEUE_BYTES: u32 = 48;

@@ -45,7 +45,7 @@ pub struct Ptx(pub &'static [u8]);
 
 impl Ptx {
     pub fn text(self) -> String {
-        let bytes = lz4_flex::decompress_size_prepended(self.0).expect("the build compressed it");
+        let bytes = miniz_oxide::inflate::decompress_to_vec(self.0).expect("the build compressed it");
         String::from_utf8_lossy(&bytes).into_owned()
     }
 }

@@ -94,6 +94,8 @@ impl<H: Group, W: Work, F: FnOnce(H, u32) -> Option<W>, const N: usize> Cast for
     const WARPS: u32 = if H::WARPS == 1 { N as u32 } else { 0 };
     const WARPGROUPS: u32 = if H::WARPS == 4 { N as u32 } else { 0 };
 
+    // LLVM takes the last of many roles to be rare, and would leave it as a call.
+    #[inline(always)]
     fn run<G: Group>(self, index: u32, _: Private) {
         if const { G::WARPS == H::WARPS }
             && index < N as u32

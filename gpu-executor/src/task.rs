@@ -10,7 +10,8 @@ use core::mem::MaybeUninit;
 use core::pin::{Pin, pin};
 use core::task::{Context, Poll};
 
-use crate::{probe, queue, size};
+use crate::probe::{self, Polling};
+use crate::{queue, size};
 
 /// A future that can also run straight through, when no other task needs its warp.
 ///
@@ -158,18 +159,8 @@ impl<F: Future> Future for Telling<F> {
 
     #[track_caller]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<F::Output> {
-        told(self.project().future.poll(context))
+        Polling::begin().end(self.project().future.poll(context))
     }
-}
-
-/// Tells reports of the caller's await, if that is pending.
-#[inline]
-#[track_caller]
-pub(crate) fn told<T>(poll: Poll<T>) -> Poll<T> {
-    if poll.is_pending() {
-        probe::pending();
-    }
-    poll
 }
 
 /// Lets the other ready tasks of this warp run. Cancelling it has no effect.
@@ -192,7 +183,8 @@ impl Future for YieldNow {
         }
         self.yields = 1;
         queue::wake(context);
-        told(Poll::Pending)
+        probe::pending();
+        Poll::Pending
     }
 }
 

@@ -51,24 +51,24 @@ pub struct Simulator {
     pub processors: u32,
     /// How much device memory there is.
     pub memory_bytes: u64,
-    /// Whether to look for races.
-    pub checks_races: bool,
+    /// Whether to look for races, and for spins that seem endless. Deadlocks are always found.
+    pub checks: bool,
 }
 
 impl Simulator {
-    /// Four processors and 16 GiB, with race checks.
+    /// Four processors and 16 GiB, with all checks.
     pub fn seeded(seed: u64) -> Self {
-        Self { seed, processors: 4, memory_bytes: 16 << 30, checks_races: true }
+        Self { seed, processors: 4, memory_bytes: 16 << 30, checks: true }
     }
 
-    /// The defaults, changed by `GPU_EXECUTOR_SEED`, `GPU_EXECUTOR_SIM_MEMORY` (in bytes) and `GPU_EXECUTOR_RACES` (0
+    /// The defaults, changed by `GPU_EXECUTOR_SEED`, `GPU_EXECUTOR_SIM_MEMORY` (in bytes) and `GPU_EXECUTOR_CHECKS` (0
     /// turns the checks off).
     pub fn from_env() -> Result<Self> {
         let number = |name| variable(name, "a whole number", |text| text.parse::<u64>().ok());
         let defaults = Self::seeded(number("GPU_EXECUTOR_SEED")?.unwrap_or(0));
         Ok(Self {
             memory_bytes: number("GPU_EXECUTOR_SIM_MEMORY")?.unwrap_or(defaults.memory_bytes),
-            checks_races: number("GPU_EXECUTOR_RACES")? != Some(0),
+            checks: number("GPU_EXECUTOR_CHECKS")? != Some(0),
             ..defaults
         })
     }

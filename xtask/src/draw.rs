@@ -52,7 +52,7 @@ fn draw(json: &Value, micros: Option<f64>) -> Result<String> {
         micros.unwrap_or(spans.iter().map(|(_, from, length)| from + length - start).fold(0.0, f64::max));
     ensure!(length > 0.0 && length.is_finite(), "there is no time to show");
     let (x, bottom) = (
-        |time: f64| LABELS + time.min(length) / length * (WIDTH - LABELS - 20.0),
+        |time: f64| LABELS + time.min(length) / length * (WIDTH - LABELS - 30.0),
         TOP + rows.len() as f64 * ROW,
     );
 
@@ -115,7 +115,7 @@ mod tests {
         ]});
         let svg = super::draw(&trace, None).unwrap();
         assert!(
-            svg.contains(">warp 0: load<") && svg.contains(r##"#2f7fc1" d="M545.0 48h395.0v14"##),
+            svg.contains(">warp 0: load<") && svg.contains(r##"#2f7fc1" d="M540.0 48h390.0v14"##),
             "{svg}"
         );
         assert!(super::draw(&json!({"traceEvents": []}), None).is_err());

@@ -76,8 +76,9 @@ fn embed() -> Result<&'static str> {
         let path = out_dir.join(name).with_extension("ptx");
         fs::write(&path, &module).map_err(about(&path))?;
         // What is embedded. As text, PTX would be most of a program.
-        let packed = path.with_extension("lz4");
-        fs::write(&packed, lz4_flex::compress_prepend_size(module.as_bytes())).map_err(about(&packed))?;
+        let packed = path.with_extension("deflate");
+        fs::write(&packed, miniz_oxide::deflate::compress_to_vec(module.as_bytes(), 6))
+            .map_err(about(&packed))?;
     }
     println!("cargo::rustc-cfg=gpu_executor_ptx");
     Ok("")

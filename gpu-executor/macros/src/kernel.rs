@@ -53,7 +53,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             use ::gpu_executor::GpuFloat as _;
         ),
     );
-    let (text, file) = (name.to_string(), format!("/{name}.lz4"));
+    let (text, file) = (name.to_string(), format!("/{name}.deflate"));
     let common = quote! {
         #(#others)*
         #[allow(clippy::too_many_arguments, clippy::type_complexity)]

@@ -30,6 +30,10 @@ pub use words::{WordAddress, Words};
 /// Lanes in a warp.
 pub const LANES: u32 = 32;
 
+/// Where a kernel's shared memory starts on the GPU, after what the system reserves. ptxas would work the symbol's
+/// address out afresh for most accesses, from a special register that is slow to read.
+const SHARED_START: u32 = 1024;
+
 /// The copy engine moves boxes of this many rows, each [`BOX_WIDTH`] bytes wide.
 pub const BOX_ROWS: u32 = 64;
 /// See [`BOX_ROWS`].

@@ -96,6 +96,8 @@ unsafe impl<T: Element, O: Order> Message for Matrix<T, O> {
         if self.raw.map != 0 {
             // SAFETY: it is this matrix's tensor map.
             unsafe { copy::acquire_map(self.raw.map) };
+            // Lanes may have written it for an earlier request.
+            copy::fence_global();
         }
     }
 }

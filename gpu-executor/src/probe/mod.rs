@@ -10,11 +10,12 @@ pub mod parts;
 pub mod record;
 
 use core::panic::Location;
+use core::task::Poll;
 
 pub use record::Kind;
 use record::{Record, slot};
 
-use crate::arch::probe;
+use crate::arch::{self, probe};
 
 /// A task of type `T` is added to the queue. `job` is the state word of its record, if anybody waits for it.
 #[inline(always)]
@@ -64,6 +65,26 @@ pub fn block(kind: Kind, subject: (u64, u32)) {
 #[track_caller]
 pub fn pending() {
     probe::<{ slot::DETAIL }, false>(at_caller(Kind::Await, (0, 0)));
+}
+
+/// Follows the poll of a future that may wait for several things, or for none that says so.
+pub struct Polling(u32);
+
+impl Polling {
+    #[inline(always)]
+    pub fn begin() -> Self {
+        Self(arch::depth())
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn end<T>(self, poll: Poll<T>) -> Poll<T> {
+        match poll {
+            Poll::Pending => pending(),
+            Poll::Ready(_) => probe::<{ slot::REWIND }, true>(Record::new(Kind::Over, "", 0, (0, self.0))),
+        }
+        poll
+    }
 }
 
 /// The running task has done something that others may wait for, or taken something that they may need.

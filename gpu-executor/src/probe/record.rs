@@ -35,6 +35,8 @@ kinds! {
     Suspend,
     /// It is pending in this await.
     Await,
+    /// An await is over, and so are the waits from slot `value` on: the arms of a `select` that lost.
+    Over,
 
     // What it waits for. Object and value are the subject of the condition.
     Stage,
@@ -95,6 +97,8 @@ pub mod slot {
     /// The last are filled in turn, by the shares that its role takes and drops, and then by the role's end.
     pub const ROLE: u32 = 2 * HOLD;
     pub const COUNT: u32 = ROLE + 64;
+    /// The detail whose slot is the value is wiped, and is the next to be filled.
+    pub const REWIND: u32 = NONE - 1;
     pub const NONE: u32 = u32::MAX;
     pub const SPREAD: u32 = 67;
 

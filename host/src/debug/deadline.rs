@@ -32,8 +32,8 @@ impl Device {
     /// Ends any kernel that runs for longer than `deadline`, with an [`Error::Hang`] that says what each task was
     /// doing. `None` takes the deadline away. `GPU_EXECUTOR_DEADLINE`, in seconds, sets it for a new device.
     ///
-    /// A resident kernel has that long for each answer or streamed item, and to leave when it is told to. Whatever
-    /// else is running or queued is aborted too, and fails with the same error. The device stays usable, unless a
+    /// A resident kernel has that long for each answer or streamed item, and to leave once it has nothing in hand. The
+    /// time starts again whenever earlier work ends, so waiting in a queue does not count. Whatever else is running or queued is aborted too, and fails with the same error. The device stays usable, unless a
     /// loop inside a lane's closure has to be ended by a trap.
     ///
     /// Kernels that are launched from now on keep a record of their tasks, and are slower for it.
@@ -84,6 +84,9 @@ fn watch(runtime: &Weak<Runtime>) {
         let Some(deadline) = deadline else { return };
         // An answer counts even if nobody has looked for it.
         runtime.services().iter().for_each(|service| service.collect());
+        // Later work may have been waiting for this, in a ring or for multiprocessors.
+        let ended = watched.iter().position(|work| work.end.is_done()).unwrap_or(watched.len());
+        watched[ended..].iter_mut().for_each(|work| work.since = None);
         watched.retain(|work| !work.end.is_done() && runtime.healthy().is_ok());
         if let Some(index) = watched.iter_mut().position(|work| work.is_overdue(deadline)) {
             give_up(&runtime, &watched[index], deadline);
@@ -133,11 +136,6 @@ fn report(runtime: &Arc<Runtime>, mut hang: Hang) -> Hang {
     };
     let read = spawn("gpu-report", move || _ = sender.send(read())).map(|()| receiver.recv_timeout(PATIENCE));
     let note = match read {
-        Ok(Ok(Ok(read))) if read.tasks.is_empty() => {
-            "No task is listed. A plain kernel has none, and a graph has a record of them only if it was captured \
-             with the deadline set."
-                .into()
-        }
         Ok(Ok(Ok(read))) => return read,
         Ok(Ok(Err(error))) | Err(error) => format!("Its tasks could not be read: {error}"),
         Ok(Err(_)) => "Its tasks could not be read, since a call of the driver was waiting for it.".into(),

@@ -13,6 +13,10 @@ use crate::driver::Inspect;
 
 /// Blocks whose tasks are all alike are shown once. So many different ones are shown.
 const SHOWN: usize = 8;
+const SPINS: &str = "spins or computes without awaiting";
+const YIELDS: &str = "keeps yielding";
+const NO_TASKS: &str = "No task is listed. A plain kernel has none, and on a GPU a graph has a record of them only \
+    if it was captured with the deadline set.";
 
 /// What each task was doing when a kernel was given up. It displays as a report.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +85,9 @@ impl Hang {
                 self.tasks.extend(block.roles.iter().flat_map(|role| tasks_of(role, block, launch, device)));
             }
         }
+        if self.tasks.is_empty() {
+            self.notes.push(NO_TASKS.into());
+        }
         // The kernel that is overdue comes first.
         self.tasks.sort_by_key(|task| task.kernel != self.kernel);
         self
@@ -125,14 +132,14 @@ fn state(task: &Task, block: &Block) -> String {
     let waits =
         task.waits.iter().map(|wait| awaited(&block.parts, *wait)).collect::<Vec<_>>().join(", or for ");
     match task.state {
-        _ if task.has_moved && waits.is_empty() && task.site.is_some() => "keeps yielding".into(),
+        _ if task.has_moved && waits.is_empty() && task.site.is_some() => YIELDS.into(),
         _ if task.has_moved && waits.is_empty() => "is still advancing".into(),
         _ if task.has_moved => format!("is still advancing, and last waited for {waits}"),
         State::New | State::Ended => "has not been polled".into(),
         State::Running if task.site.is_some() => {
-            "spins or computes without awaiting, since its last wait".into()
+            format!("{SPINS}, since its last wait")
         }
-        State::Running => "spins or computes without awaiting".into(),
+        State::Running => SPINS.into(),
         State::Yielded if waits.is_empty() => "is ready".into(),
         State::Waiting if waits.is_empty() => "waits for its waker, which nobody has called".into(),
         State::Waiting | State::Yielded => format!("waits for {waits}"),
@@ -162,6 +169,14 @@ impl fmt::Display for Hang {
         if alike.len() > SHOWN {
             let rest: usize = alike[SHOWN..].iter().flat_map(|(_, blocks)| blocks).map(Range::len).sum();
             write!(formatter, "\n\nand {rest} more blocks, whose tasks are in `Hang::tasks`")?;
+        }
+        let spins = |task: &HungTask| task.state.starts_with(SPINS) || task.state == YIELDS;
+        if matches!(self.cause, Cause::Deadlock(_)) && (self.tasks.is_empty() || self.tasks.iter().any(spins))
+        {
+            write!(
+                formatter,
+                "\n\nA million looks in a row found nothing new. If that loop does end, set GPU_EXECUTOR_CHECKS=0."
+            )?;
         }
         self.notes.iter().try_for_each(|note| write!(formatter, "\n\n{note}"))
     }

@@ -39,8 +39,8 @@ impl Scene<'_> {
             Kind::Room => self.room(wait),
             Kind::Permit if self.whose_last_was(Kind::Acquired).is_empty() => last(
                 Kind::Gave,
-                "no task holds one: some were given by",
-                "no task holds one, or has added any",
+                "permits have been given back, or added, by",
+                "no task is known to hold one, or to have added any",
             ),
             Kind::Permit => last(Kind::Acquired, "it is held by", ""),
             Kind::Event => last(Kind::Signalled, "it has been set before, by", "no task has set it"),
@@ -175,7 +175,7 @@ fn tiles(wait: Record, all: &[Block]) -> Vec<String> {
     });
     let mut lines: Vec<_> = [format!("they start at {}", corner(wait))].into_iter().chain(open).collect();
     if lines.len() == 1 {
-        lines.push("no task has an open claim on the exchange".into());
+        lines.push("the last claim of each task that has made one is published".into());
     }
     lines
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Instant;
 
-use gpu_executor::abi::probe::{CHUNK, Kind, Record};
+use gpu_executor::abi::probe::{CHUNK, Kind, Record, slot};
 use gpu_executor::abi::{Image, Part};
 
 use super::tables::is_library;
@@ -139,6 +139,10 @@ impl Block<'_, '_> {
                     }
                 }
                 Kind::Start => _ = waits.remove(&task),
+                Kind::Over => waits
+                    .entry(task)
+                    .or_default()
+                    .truncate(record.value.saturating_sub(slot::DETAIL) as usize),
                 kind if kind.is_wait() => waits.entry(task).or_default().push(record),
                 Kind::Store if is_first_warp => {
                     self.store(record, now, "nothing waits for it, so its end is not known")

@@ -108,8 +108,11 @@ fn task(number: u32, start: Record, slots: &[Record], texts: &mut Texts) -> Task
     // Each poll fills these from the first on, so an older one ends the run.
     let details = &slots[slot::DETAIL as usize..];
     let since = if state == State::Running { start.time } else { start.time.max(resume.time) };
-    let details: Vec<_> =
-        details.iter().filter(|detail| detail.time > since && detail.time >= details[0].time).collect();
+    let mut last = since;
+    let is_next = |detail: &&Record| {
+        std::mem::replace(&mut last, detail.time) < detail.time && detail.kind() != Kind::Over
+    };
+    let details: Vec<_> = details.iter().take_while(is_next).collect();
 
     let sites: Vec<_> =
         details.iter().map(|detail| (texts.get(**detail).to_string(), detail.line())).collect();

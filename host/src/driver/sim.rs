@@ -253,7 +253,7 @@ unsafe fn launch(image: Image, shape: Shape, words: Vec<u32>, sim: &Sim, number:
     let record = (u64::from(words[1]) << 32 | u64::from(words[0])) as *mut u32;
     // SAFETY: a kernel's first parameter is the control record.
     let abort = unsafe { AtomicU32::from_ptr(record.add(control::ABORT as usize)) };
-    let (kernel, Simulator { seed, processors, checks_races, .. }) = (image.name, sim.settings);
+    let (kernel, Simulator { seed, processors, checks, .. }) = (image.name, sim.settings);
     let tables = Arc::new(Tables::default());
     if image.probes.tables != 0 {
         let mut running = lock(&sim.state.tables);
@@ -263,7 +263,7 @@ unsafe fn launch(image: Image, shape: Shape, words: Vec<u32>, sim: &Sim, number:
     let options = Options {
         seed: seed.wrapping_add(number << 32),
         resident: processors,
-        checks_races,
+        checks,
         tables: tables.clone(),
     };
     let deadlock = |earlier: Option<Vec<WarpState>>| {

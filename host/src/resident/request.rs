@@ -185,6 +185,8 @@ impl Drop for Request<'_> {
     fn drop(&mut self) {
         if let Some((seats, call)) = &self.sent {
             self.handle.service.rings.cancel(seats, call);
+            // Unread items would make it seem that the kernel waits for the host.
+            while let Some(Ok(_)) = call.take() {}
             self.handle.runtime.poke(false);
         }
     }

@@ -229,6 +229,11 @@ impl Service {
         self.rings.collect_all();
     }
 
+    /// Whether it has been told to leave, and has answered all that it was sent.
+    pub fn should_be_gone(&self) -> bool {
+        !self.is_present() && self.rings.counts().in_flight == 0
+    }
+
     /// Whether a stream has come to its launch, which until then waits for other kernels.
     pub(super) fn has_started(&self) -> bool {
         lock(&self.state).stay.as_ref().is_some_and(|stay| stay.end.has_started())

@@ -27,6 +27,8 @@ pub struct Order {
     tenants: Vec<Tenant>,
     /// The kernels that are loaded, and whether each has been launched.
     loaded: BTreeMap<Variant, bool>,
+    /// What the first launch of each still waits for, under a deadline.
+    ahead: BTreeMap<Variant, Vec<Mark>>,
     loading: Option<(Variant, Arc<OnceLock<Result<()>>>)>,
 }
 
@@ -67,14 +69,8 @@ impl Order {
     pub fn blocker(&mut self, runtime: &Arc<Runtime>, work: Work) -> Result<Option<End>> {
         runtime.healthy()?;
         if work.processors > 0 {
-            // The driver would wait for these, and could not be asked about one that hangs meanwhile.
-            let is_new = |image| self.loaded.get(&variant(image)) != Some(&true);
-            if runtime.debugger.has_deadline()
-                && work.image.is_some_and(is_new)
-                && let Some(tenant) =
-                    self.tenants.iter().find(|tenant| tenant.service.is_none() && !tenant.end.is_done())
-            {
-                return Ok(Some(End::Mark(tenant.end.clone())));
+            if let Some(earlier) = work.image.and_then(|image| self.ahead_of_first_launch(runtime, image)) {
+                return Ok(Some(End::Mark(earlier)));
             }
             if let Some(load) = self.load(runtime, work.image)? {
                 return Ok(Some(load));
@@ -133,10 +129,10 @@ impl Order {
         end.signal_start(self)?;
         issue(&*end.stream.raw)?;
         self.signal(runtime, &end.stream)?;
-        // A resident kernel's time runs from when it has been told to leave.
+        // A resident kernel's time runs from when it has been told to leave, and has no request in hand.
         let service = service.cloned();
         let is_due =
-            move || mark.has_started() && service.as_ref().is_none_or(|service| !service.is_present());
+            move || mark.has_started() && service.as_ref().is_none_or(|service| service.should_be_gone());
         runtime.debugger.watch(name, End::Mark(end.clone()), move || is_due().then_some(0));
         Ok(())
     }
@@ -156,6 +152,21 @@ impl Order {
     pub(super) fn forget_ended(&mut self) -> bool {
         self.tenants.retain(|tenant| !tenant.end.is_done());
         self.tenants.is_empty()
+    }
+
+    /// The driver has a new kernel wait for all others, and could not be asked about one that hangs meanwhile. So with
+    /// a deadline the host waits first: for those that were there when it came, so that later ones cannot starve it.
+    fn ahead_of_first_launch(&mut self, runtime: &Runtime, image: &Image) -> Option<Mark> {
+        if !runtime.debugger.has_deadline() || self.loaded.get(&variant(image)) == Some(&true) {
+            return None;
+        }
+        let launched = self.tenants.iter().filter(|tenant| tenant.service.is_none());
+        let ahead = self
+            .ahead
+            .entry(variant(image))
+            .or_insert_with(|| launched.map(|tenant| tenant.end.clone()).collect());
+        ahead.retain(|end| !end.is_done());
+        ahead.first().cloned()
     }
 
     /// Makes a tenant of `work`, and gives the ends of those that it must wait for.

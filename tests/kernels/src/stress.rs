@@ -237,31 +237,31 @@ pub fn relay_race(
     )
 }
 
-/// A request's number, what to add to its count, and the way to answer.
+/// A request's number, and the way to answer.
 #[derive(Message)]
-pub struct Entry((u32, u32), Reply<[u32; 2]>);
+pub struct Entry(u32, Reply<[u32; 2]>);
 
 impl Job for Entry {
     type Output = ();
 }
 
-/// Serves each request as a job. Answers with the hash of its number, and what its count was.
+/// Serves each request as a job. Answers with the hash of its number, and how often that has run before.
 #[kernel]
 pub fn ledger(
-    #[requests] requests: Share<Requests<(u32, u32), [u32; 2]>>,
+    #[requests] requests: Share<Requests<u32, [u32; 2]>>,
     counts: Atomics<u32>,
     #[shared] pool: Pool<Entry, 2, 1>,
 ) -> impl Roles {
     #[task]
-    async fn take_in(mut requests: Requests<(u32, u32), [u32; 2]>, spawner: Spawner<Entry>) {
+    async fn take_in(mut requests: Requests<u32, [u32; 2]>, spawner: Spawner<Entry>) {
         while let Some(Request { body, reply, .. }) = requests.recv().await {
             spawner.spawn(Entry(body, reply)).await.detach();
         }
     }
     #[task]
-    async fn enter(warp: Warp, Entry((number, amount), reply): Entry, counts: Atomics<u32>) {
+    async fn enter(warp: Warp, Entry(number, reply): Entry, counts: Atomics<u32>) {
         dawdle(warp, hash(number, 2)).await;
-        reply.send(warp, [hash(number, 0), counts.fetch_add(warp, number, amount)]);
+        reply.send(warp, [hash(number, 0), counts.fetch_add(warp, number, 1)]);
     }
     let [spawner] = pool.spawners;
     (

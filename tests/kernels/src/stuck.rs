@@ -5,7 +5,7 @@ use gpu_executor::sync::{Barrier, Channel, Event, Mutex, Oneshot, OneshotReceive
 use gpu_executor::time::{Duration, sleep};
 use gpu_executor::{
     Atomics, Counter, Counters, DisjointSlice, Exchange, Group, Job, Pipe, Plain, Pool, Receiver, Roles,
-    Spawner, Value, Warp, Warpgroup, Worker, kernel, task, thread, yield_now,
+    Spawner, Value, Warp, Warpgroup, Worker, fmt, kernel, task, thread, yield_now,
 };
 
 pub const FILE: &str = file!();
@@ -13,6 +13,8 @@ pub const FILE: &str = file!();
 #[task]
 async fn locker(warp: Warp, lock: Mutex<u32>, never: Event) {
     let _guard = lock.lock(warp).await;
+    // Its first arm is pending, and is no part of what the task waits for later.
+    select(lock.lock(warp), async {}).await;
     never.wait(warp).await; // locker
 }
 
@@ -36,9 +38,15 @@ async fn forgotten() {
     core::future::pending::<()>().await; // forgotten
 }
 
+/// This and two more stay functions, where probes and deadlines must work too.
+#[inline(never)]
+fn raise(warp: Warp, counter: Counter) {
+    counter.add(warp, 1);
+}
+
 #[task]
 async fn chooser(warp: Warp, counter: Counter, permits: Semaphore<0>) {
-    counter.add(warp, 1);
+    raise(warp, counter);
     select(counter.reached(warp, 1000), permits.acquire(warp, 1)).await; // chooser
 }
 
@@ -126,9 +134,11 @@ pub enum Spin {
     /// In arithmetic, by the whole warp or by one lane.
     Computing,
     InOneLane,
+    Printing,
 }
 
 /// Ends only if `odd` is even.
+#[inline(never)]
 fn multiply_until_zero(mut odd: u32) -> u32 {
     while odd != 0 {
         odd = odd.wrapping_mul(odd.wrapping_add(2));
@@ -136,9 +146,14 @@ fn multiply_until_zero(mut odd: u32) -> u32 {
     odd
 }
 
+#[inline(never)]
+fn is_clear(group: impl Group, flag: Atomics<u32>) -> bool {
+    flag.load(group, 0) == 0
+}
+
 #[task]
 async fn spinner<G: Group>(group: G, spins: bool, yields: bool, flag: Atomics<u32>) {
-    while spins && flag.load(group, 0) == 0 {
+    while spins && is_clear(group, flag) {
         if yields {
             yield_now().await; // spinner
         }
@@ -149,6 +164,10 @@ async fn spinner<G: Group>(group: G, spins: bool, yields: bool, flag: Atomics<u3
 async fn computer(warp: Warp, how: Spin, flag: Atomics<u32>) {
     if how == Spin::Computing {
         flag.swap(warp, 0, multiply_until_zero(flag.len()));
+    } else if how == Spin::Printing {
+        while flag.load(warp, 0) == 0 {
+            fmt::println!(warp, "still here");
+        }
     } else if how == Spin::InOneLane {
         let values =
             warp.lanes().map(|lane| multiply_until_zero(if lane == 3 { flag.len() } else { lane * 2 }));
@@ -202,4 +221,11 @@ pub fn hands_over(is_ordered: bool, words: Atomics<u32>, counters: Counters) -> 
         words.store(warp, 2, words.load(warp, 0)); // copier
     }
     Warp::role(move |warp| pass(warp, is_ordered, words, counters.at(0)))
+}
+
+/// Finds the same few values over and over, and ends.
+#[kernel]
+pub fn largest(values: &[u32], most: Atomics<u32>) {
+    let index = thread::index_1d();
+    most.fetch_max(index, 0, values[index.get() % values.len()]);
 }

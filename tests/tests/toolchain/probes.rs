@@ -22,6 +22,7 @@ fn assemble(mut image: Image, has_deadline: bool, is_traced: bool) -> String {
 fn kernels_of_every_kind_assemble() {
     assemble(gpu_test_kernels::stuck::stuck().image(), true, true);
     assemble(gpu_test_kernels::stuck::spins_in_a_thread().image(), true, true);
+    assemble(gpu_test_kernels::stuck::spinning().image(), true, true);
     assemble(gpu_test_kernels::errands::scales().image(), true, false);
     assemble(gpu_test_kernels::faults::gemm_with_extras().image(), true, false);
 }

@@ -43,4 +43,4 @@ pub mod wgmma;
 pub use block::*;
 pub use lanes::*;
 pub use panic::panic_with;
-pub use probe::{note_caller, probe, protect, stay_joined};
+pub use probe::{depth, note_caller, probe, protect, stay_joined};

@@ -30,8 +30,18 @@ pub fn probe<const SLOT: u32, const LOGGED: bool>(record: Record) {
 #[inline(always)]
 pub fn note_caller() {}
 
-/// While this is on, a deadline does not end the warp: it is changing something that later kernels need.
+/// While this is on, a deadline does not end the warp: others depend on what it is in the middle of.
 #[inline(always)]
 pub fn protect<const ON: bool>() {
-    ptx!("// gpu-executor-protect {}", const ON as u32);
+    // SAFETY: it is a comment.
+    unsafe { core::arch::asm!("// gpu-executor-protect {}", const ON as u32, options(nostack, nomem)) };
+}
+
+/// The slot for the running task's next detail. Unless probes are live it is anything, and only a probe may use it.
+#[inline(always)]
+pub fn depth() -> u32 {
+    let depth;
+    // SAFETY: it is a comment, so its output is whatever the register holds.
+    unsafe { core::arch::asm!("// gpu-executor-depth {}", out(reg32) depth, options(nostack, nomem)) };
+    depth
 }

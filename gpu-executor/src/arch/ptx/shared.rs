@@ -3,18 +3,15 @@
 use core::hint::select_unpredictable;
 
 use super::{first_lane, sync_warp, uniform};
-use crate::{arch, header};
+use crate::arch::{self, SHARED_START};
+use crate::header;
 
 core::arch::global_asm!(".extern .shared .align 1024 .b8 gpu_executor_shared[];");
-
-/// Where the kernel's shared memory starts, after what the system reserves. ptxas would work the symbol's
-/// address out afresh for most accesses, from a special register that is slow to read.
-const START: u32 = 1024;
 
 #[inline]
 pub fn check_start() {
     let start: u32 = pure!(reg32, "mov.u32 {out}, gpu_executor_shared;");
-    assert!(start == START, "shared memory does not start where it does on a Hopper");
+    assert!(start == SHARED_START, "shared memory does not start where it does on a Hopper");
 }
 
 /// The hardware's address of an offset into the kernel's shared memory.
@@ -24,7 +21,7 @@ pub fn check_start() {
 #[inline]
 pub fn absolute(offset: u32) -> u32 {
     let address;
-    ptx!("add.u32 {}, {}, {};", out(reg32) address, in(reg32) offset, const START);
+    ptx!("add.u32 {}, {}, {};", out(reg32) address, in(reg32) offset, const SHARED_START);
     address
 }
 

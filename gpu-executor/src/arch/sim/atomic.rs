@@ -42,6 +42,7 @@ pub unsafe fn update_if(
     machine::with(|machine| {
         machine.changes += u64::from(new != old);
         machine.spin.look(address, old);
+        machine.spin.touch(address, value);
         let shared = machine.block().shared.as_ptr_range();
         let (space, start) = match shared.contains(&(address as *const u8)) {
             true => (Space::Shared, address - shared.start as u64),

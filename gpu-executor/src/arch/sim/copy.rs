@@ -141,7 +141,10 @@ pub(super) fn land_one(machine: &mut Machine) -> bool {
         machine.loads.swap_remove(machine.random.usize(..machine.loads.len()));
     machine.current = (block, 0);
     match cargo {
-        Cargo::Units(units, issue) => land_units(machine, &units, issue),
+        Cargo::Units(units, issue) => {
+            let landing = issue.and_then(|issue| machine.check(|races| races.deliver(&issue, barrier)));
+            land_units(machine, &units, landing);
+        }
         Cargo::Box(place) => {
             let bytes = &mut machine.block().shared[place.range()];
             bytes.fill(0);
@@ -150,7 +153,10 @@ pub(super) fn land_one(machine: &mut Machine) -> bool {
                 unsafe { address.copy_to_nonoverlapping(bytes[offset..][..len].as_mut_ptr(), len) };
             }
             if let Some(issue) = &place.issue {
-                machine.check(|races| races.land(issue, Space::Shared, once(place.span()), Use::Copied));
+                machine.check(|races| {
+                    let landing = races.deliver(issue, barrier);
+                    races.land(&landing, Space::Shared, once(place.span()), Use::Copied);
+                });
             }
         }
     }

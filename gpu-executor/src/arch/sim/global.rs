@@ -36,12 +36,23 @@ pub(super) unsafe fn write(address: u64, bytes: usize, value: u64, order: Orderi
 }
 
 #[inline]
+fn note(what: Use, address: u64, bytes: usize, value: u64, is_repeat: bool) {
+    machine::with(|machine| {
+        machine.spin.touch(address, value);
+        // Single bytes are too fine for the race checks: neighbours would seem to race.
+        if bytes > 1 {
+            machine
+                .check(|races| races.access(Space::Global, address..address + bytes as u64, what, is_repeat));
+        }
+    });
+}
+
+#[inline]
 unsafe fn load_as(what: Use, condition: bool, address: u64, bytes: usize) -> u64 {
     if !condition {
         return 0;
     }
-    let span = address..address + bytes as u64;
-    machine::with(|machine| machine.check(|races| races.access(Space::Global, span, what, false)));
+    note(what, address, bytes, 0, false);
     // SAFETY: the caller's promise.
     unsafe { read(address, bytes, Relaxed) }
 }
@@ -96,10 +107,7 @@ pub unsafe fn store_bits_if(condition: bool, address: u64, bytes: usize, value: 
     if condition {
         // SAFETY: the caller's promise.
         let is_repeat = unsafe { read(address, bytes, Relaxed) } == value & u64::MAX >> (64 - 8 * bytes);
-        let span = address..address + bytes as u64;
-        machine::with(|machine| {
-            machine.check(|races| races.access(Space::Global, span, Use::Write, is_repeat))
-        });
+        note(Use::Write, address, bytes, value, is_repeat);
         // SAFETY: the caller's promise.
         unsafe { write(address, bytes, value, Relaxed) };
     }

@@ -1,5 +1,6 @@
 //! The state of a simulated GPU, and the points at which a warp gives up the CPU.
 
+use core::sync::atomic::Ordering::Relaxed;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::vec::Vec;
@@ -11,7 +12,8 @@ use super::probe::Cursor;
 use super::race::Races;
 use super::spin::Spin;
 use super::wgmma::Product;
-use super::{Grid, Options};
+use super::{Grid, Options, global};
+use crate::abi::control;
 
 /// Why a warp gave up the CPU.
 pub enum Pause {
@@ -110,6 +112,13 @@ impl Machine {
 
     pub fn warp(&mut self) -> &mut Warp {
         &mut self.blocks[self.current.0].warps[self.current.1]
+    }
+
+    /// Whether the host's deadline has passed.
+    pub fn is_overdue(&self) -> bool {
+        let flag = self.grid.control + u64::from(control::ABORT) * 4;
+        // SAFETY: the control record outlives every kernel.
+        self.grid.control != 0 && unsafe { global::read(flag, 4, Relaxed) } >= control::OVERDUE.into()
     }
 
     /// Tells the race checks what the current warp does, if they are on. They ignore a warp that unwinds.

@@ -26,5 +26,5 @@ pub mod wgmma;
 pub use block::*;
 pub use lanes::*;
 pub use panic::panic_with;
-pub use probe::{Tables, WarpState, epoch, note_caller, probe, protect, stay_joined};
+pub use probe::{Tables, WarpState, depth, epoch, note_caller, probe, protect, stay_joined};
 pub use scheduler::{Failure, Grid, Options, run};

@@ -70,7 +70,15 @@ pub fn note_caller() {
 
 pub fn stay_joined() {}
 
+pub fn depth() -> u32 {
+    machine::with(|machine| machine.warp().cursor.detail)
+}
+
 pub fn protect<const ON: bool>() {
+    // Or warps that take turns at it would never all be out of it.
+    if ON && machine::with(|machine| machine.is_overdue()) && !super::unwinding() {
+        super::exit();
+    }
     machine::with(|machine| {
         machine.protected = if ON { machine.protected + 1 } else { machine.protected - 1 }
     });
@@ -80,7 +88,7 @@ pub(super) fn begin(machine: &mut Machine) {
     let (block, warp) = (machine.block().index, machine.current.1 as u32);
     let object = u64::from(machine.grid.probes.kernel) << 32 | u64::from(block);
     let begin = Record { text: machine.options.seed, ..Record::new(Kind::Begin, "", 0, (object, warp)) };
-    machine.warp().cursor.task = NO_TASK;
+    machine.warp().cursor = Cursor { task: NO_TASK, detail: slot::DETAIL, ..Cursor::default() };
     if machine.grid.has_roles {
         set_table(machine, Some(WarpState { begin, records: vec![Record::default(); slot::COUNT as usize] }));
     }
@@ -112,12 +120,16 @@ fn write(machine: &mut Machine, place: u32, is_logged: bool, mut record: Record)
     let index = match place {
         slot::NONE => place,
         slot::HOLD => slot::hold(record.object, cursor.task),
+        slot::REWIND => {
+            cursor.detail = record.value;
+            cursor.task * slot::PER_TASK + record.value.min(slot::PER_TASK - 1)
+        }
         slot::ROLE => {
             cursor.role += 1;
             (slot::ROLE + cursor.role).min(slot::COUNT) - 1
         }
         slot::DETAIL => {
-            let detail = cursor.detail.clamp(slot::DETAIL, slot::PER_TASK - 1);
+            let detail = cursor.detail.min(slot::PER_TASK - 1);
             cursor.detail = detail + 1;
             cursor.task * slot::PER_TASK + detail
         }

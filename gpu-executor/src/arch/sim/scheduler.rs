@@ -1,6 +1,5 @@
 //! Runs a grid: picks which warp goes next and when a copy lands, and notices when none can.
 
-use core::sync::atomic::Ordering::Relaxed;
 use std::rc::Rc;
 use std::string::String;
 use std::sync::Arc;
@@ -15,7 +14,7 @@ use super::machine::{self, Block, MACHINE, Machine, Pause};
 use super::panic::{self, Caught};
 use super::race::Races;
 use super::spin::Spin;
-use super::{Tables, WarpState, copy, global, probe};
+use super::{Tables, WarpState, copy, probe};
 use crate::abi::probe::Probes;
 use crate::abi::{Part, Shape, control};
 
@@ -45,8 +44,8 @@ pub struct Options {
     pub seed: u64,
     /// How many blocks run at once.
     pub resident: u32,
-    /// Whether to look for races.
-    pub checks_races: bool,
+    /// Whether to look for races and endless spins.
+    pub checks: bool,
     /// Where the state of its warps is kept. After a failure it is as it was then.
     pub tables: Arc<Tables>,
 }
@@ -93,7 +92,7 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
         random,
         switch_odds,
         grid,
-        races: options.checks_races.then(|| Races::new(record)),
+        races: options.checks.then(|| Races::new(record)),
         spin: Spin::new(),
         protected: 0,
         options,
@@ -135,7 +134,7 @@ impl Scheduler {
         for place in 0..self.grid.block_count().min(resident) {
             self.start_block(place as usize)?;
         }
-        while !self.threads.is_empty() && !self.must_stop() {
+        while !self.threads.is_empty() && !Self::must_stop() {
             self.refuse_endless_spin()?;
             let next = machine::with(|machine| {
                 if machine.random.u32(..landing_odds) == 0 {
@@ -163,13 +162,9 @@ impl Scheduler {
     }
 
     /// Whether a race has been found, or the host's deadline has passed.
-    fn must_stop(&self) -> bool {
-        let flag = self.grid.control + u64::from(control::ABORT) * 4;
-        // SAFETY: the control record outlives every kernel.
-        let is_overdue =
-            self.grid.control != 0 && unsafe { global::read(flag, 4, Relaxed) } >= control::OVERDUE.into();
+    fn must_stop() -> bool {
         machine::with(|machine| {
-            (is_overdue && machine.protected == 0)
+            (machine.is_overdue() && machine.protected == 0)
                 || machine.races.as_ref().is_some_and(|races| races.found.is_some())
         })
     }
@@ -177,7 +172,7 @@ impl Scheduler {
     /// Warps that only spin count as waiting, so time leaps for those that sleep.
     fn refuse_endless_spin(&mut self) -> Result<(), Failure> {
         machine::with(|machine| {
-            if !machine.spin.is_long() {
+            if !machine.spin.is_long() || !machine.options.checks {
                 self.earlier = None;
             } else if self.earlier.is_none() {
                 self.earlier = Some(machine.options.tables.snapshot());
@@ -259,7 +254,10 @@ impl Scheduler {
     fn retire(&mut self, index: usize) -> Result<(), Failure> {
         let thread = self.threads.swap_remove(index);
         let (place, (block, _)) = (thread.place.0, Self::name(&thread));
-        machine::with(probe::end);
+        machine::with(|machine| {
+            probe::end(machine);
+            machine.spin.progress();
+        });
         discard(thread);
         if self.threads.iter().any(|thread| thread.place.0 == place) {
             return Ok(());

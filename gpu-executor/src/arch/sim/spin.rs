@@ -19,12 +19,19 @@ impl Spin {
         Self { looks: 0, found: [0; 64], distinct: 0, alarm: None }
     }
 
+    /// At a word that another warp could change.
     pub fn look(&mut self, address: u64, value: u64) {
+        self.looks = self.looks.saturating_add(1);
+        self.touch(address, value);
+    }
+
+    /// Any other access, or an operand.
+    #[inline]
+    pub fn touch(&mut self, address: u64, value: u64) {
         let hash = (address.rotate_left(32) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 52;
         let (word, bit) = (&mut self.found[hash as usize / 64], 1 << (hash % 64));
         self.distinct += u32::from(*word & bit == 0);
         *word |= bit;
-        self.looks = self.looks.saturating_add(1);
         if self.distinct == VALUES {
             *self = Self::new();
         }

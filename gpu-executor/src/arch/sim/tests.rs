@@ -32,10 +32,8 @@ fn simulate(blocks: u32, seed: u64, program: impl Fn(u32, u64) + 'static) -> Res
         control: 0,
         probes: Default::default(),
     };
-    let (options, map) = (
-        Options { seed, resident: 2, checks_races: true, tables: Default::default() },
-        &raw const *map as u64,
-    );
+    let (options, map) =
+        (Options { seed, resident: 2, checks: true, tables: Default::default() }, &raw const *map as u64);
     run(grid, options, &[], move || program(arch::warp() + arch::block(), map))
 }
 
@@ -104,6 +102,25 @@ fn a_stage_is_read_before_its_copy_lands() {
         if warp == 0 {
             load(map);
             return wait(FULL, 0);
+        }
+        if is_right {
+            wait(FULL, 0);
+        }
+        shared::load(TILE);
+    });
+}
+
+#[test]
+fn a_stage_is_read_after_the_issue_of_its_copy_and_no_more() {
+    check(1, "is read with no wait for its copy", |is_right, warp, map| {
+        set_up(warp);
+        if warp == 0 {
+            load(map);
+        }
+        sync_block();
+        // Landed by now, as it happens, but this look orders nothing.
+        while !mbarrier::test_wait_if(true, FULL, 0) {
+            idle(0);
         }
         if is_right {
             wait(FULL, 0);

@@ -12,7 +12,10 @@ pub fn each(f: impl Fn()) {
         threads
     });
     for thread in threads {
-        machine::with(|machine| machine.warp().thread = Some(thread));
+        machine::with(|machine| {
+            machine.warp().thread = Some(thread);
+            machine.spin.progress();
+        });
         f();
     }
 }

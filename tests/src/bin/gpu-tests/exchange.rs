@@ -42,7 +42,7 @@ async fn a_second_writer_is_caught(device: Device, mut rng: Rng) -> Result<()> {
     // The race checks find it first.
     write_twice(&device, "is accessed twice with no ordering").await?;
     let mut settings = Simulator::seeded(rng.u64(..));
-    settings.checks_races = false;
+    settings.checks = false;
     write_twice(&Device::simulate(settings)?, "two tasks published the same tile").await
 }
 

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
+use futures_util::future::join_all;
 use gpu_host::{Cause, Device, DeviceOp, Error, Hang, LaunchConfig, Policy, Simulator};
 use gpu_test_kernels::errands::{Errand, errands};
 use gpu_test_kernels::faults::hangs;
 use gpu_test_kernels::queue::relay;
-use gpu_test_kernels::stuck::{FILE, Spin, spinning, spins_in_a_thread, stuck};
+use gpu_test_kernels::stuck::{FILE, Spin, largest, spinning, spins_in_a_thread, stuck};
 
 use crate::gate::Gate;
 use crate::harness::{ask, digest, fails_with, forever, tests};
@@ -22,6 +23,7 @@ tests! {
     a_loop_that_cannot_be_ended_costs_the_device: 1 alone,
     a_deadline_holds_for_each_answer_of_a_resident_kernel: 1,
     a_deadline_counts_from_a_kernels_start: 1,
+    a_request_is_not_overdue_for_waiting_its_turn: 1,
     a_hang_is_reported_through_chains_and_graphs: 1,
     a_deadline_of_zero_is_refused: 1,
 }
@@ -104,7 +106,7 @@ async fn every_wait_is_named_with_its_line_and_its_other_end(device: Device, _: 
             &[
                 "it is at 2, and must reach 1000",
                 "it has been raised by `chooser` (warp 9) of block 0 and `chooser` (warp 9) of block 1",
-                "no task holds one, or has added any",
+                "no task is known to hold one, or to have added any",
             ],
         ),
         ("orphan", 10, "a stage of `pipes[0]`", &["no role took the sender"]),
@@ -153,6 +155,8 @@ async fn a_task_that_spins_is_named(device: Device, mut rng: Rng) -> Result<()> 
 }
 
 async fn a_spin_that_will_end_is_no_deadlock(device: Device, _: Rng) -> Result<()> {
+    let grid = LaunchConfig::for_num_elems(1 << 21);
+    device.launch(largest(), grid, (device.arange::<u32>(3), device.zeros::<u32>(1))).await?;
     Ok(spin(&device, Spin::UntilWoken).await?)
 }
 
@@ -168,6 +172,12 @@ async fn a_deadline_ends_any_loop_and_the_device_lives(device: Device, _: Rng) -
         let (grid, buffers) =
             (LaunchConfig::for_num_elems(9), (device.zeros::<u32>(1), device.zeros::<u32>(9)));
         fails_with(device.launch(spins_in_a_thread(), grid, buffers).await, "A plain kernel has none")?;
+    }
+    // No line is left half written, which would stop all later ones.
+    for _ in 0..2 {
+        let lines = device.capture_output();
+        hang_of(spin(&device, Spin::Printing).await)?;
+        ensure!(lines.try_iter().filter(|line| line == "still here").count() > 0);
     }
     drop(guard);
     ensure!(ask(&device, relay(), (5,)).await? == digest(5));
@@ -219,6 +229,19 @@ async fn a_deadline_counts_from_a_kernels_start(device: Device, _: Rng) -> Resul
     }
     ensure!(z.to_host_vec().await? == [1] && start.elapsed() > 5 * SHORT);
     Ok(())
+}
+
+async fn a_request_is_not_overdue_for_waiting_its_turn(device: Device, _: Rng) -> Result<()> {
+    let gate = Gate::new(&device).await?;
+    let resident = device
+        .resident(errands(), (gate.flag().await?, device.zeros::<u32>(2).await?), forever().blocks(1))
+        .await?;
+    let _deadline = Deadline::new(&device, 5 * SHORT)?;
+    // Each is held until it is cancelled, and the last is answered after all of them.
+    let held = (1..=3).map(|turn| tokio::time::timeout(turn * 3 * SHORT, resident.call(Errand::Hold)));
+    let (held, last) = tokio::join!(join_all(held), resident.call(Errand::Count { to: 0, answers: true }));
+    ensure!(held.iter().all(Result::is_err) && last? == 0, "{held:?}");
+    Ok(resident.shutdown().await?)
 }
 
 async fn a_hang_is_reported_through_chains_and_graphs(device: Device, mut rng: Rng) -> Result<()> {

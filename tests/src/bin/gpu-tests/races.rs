@@ -39,7 +39,7 @@ async fn data_with_no_ordering_is_a_race_under_every_seed(_: Device, _: Rng) -> 
         fails_with(found.clone(), &format!("race in `hands_over` (GPU_EXECUTOR_SEED={seed} replays this)"))?;
         fails_with(found, &accesses)?;
         // The value is right all the same, so nothing else would find it.
-        settings.checks_races = false;
+        settings.checks = false;
         hand_over(&Device::simulate(settings)?, false).await?;
     }
     Ok(())

@@ -12,7 +12,7 @@ use tokio::task::{JoinSet, yield_now};
 
 use crate::{Round, TASKS};
 
-type Ledger = Resident<(u32, u32), [u32; 2]>;
+type Ledger = Resident<u32, [u32; 2]>;
 
 fn restless(round: &mut Round) -> Serving {
     let [idle, stay] = [2000, 4000].map(|most| Duration::from_micros(round.rng.u64(20..most)));
@@ -22,22 +22,21 @@ fn restless(round: &mut Round) -> Serving {
 /// What became of one caller's requests.
 #[derive(Default)]
 struct Outcomes {
-    answered: u32,
-    cancelled: Vec<u32>,
+    answered: Vec<u32>,
     was_refused: bool,
 }
 
 async fn call_each(resident: Arc<Ledger>, numbers: std::ops::Range<u32>, seed: u32) -> Result<Outcomes> {
     let mut outcomes = Outcomes::default();
     for number in numbers {
-        let (dice, call) = (hash(number, seed), resident.call((number, 1)));
+        let (dice, call) = (hash(number, seed), resident.call(number));
         if dice.is_multiple_of(256) {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         let answer = if dice >> 29 == 0 { call.now_or_never() } else { Some(call.await) };
         match answer {
-            None => outcomes.cancelled.push(number),
-            Some(Ok(answer)) if answer == [hash(number, 0), 0] => outcomes.answered += 1,
+            None => {}
+            Some(Ok(answer)) if answer == [hash(number, 0), 0] => outcomes.answered.push(number),
             Some(Ok([_, earlier])) => {
                 bail!("request {number} has a wrong answer, or ran {earlier} times before")
             }
@@ -51,7 +50,11 @@ async fn call_each(resident: Arc<Ledger>, numbers: std::ops::Range<u32>, seed: u
 pub(crate) async fn calls(round: &mut Round<'_>) -> Result<()> {
     let (callers, each, seed) = (round.size(24, 128), round.size(30, 1000), round.rng.u32(..));
     let counts = round.device.zeros::<u32>((callers * each) as usize).await?;
-    let resident = Arc::new(round.device.clone().resident(ledger(), (counts,), restless(round)).await?);
+    // A second name keeps the memory, to be read when the kernel has left for good.
+    let counts = std::mem::ManuallyDrop::new(counts);
+    // SAFETY: `counts` is neither used nor dropped until the shutdown has ended.
+    let lent = unsafe { round.device.borrow_raw::<u32>(counts.address(), (callers * each) as usize) }.await?;
+    let resident = Arc::new(round.device.clone().resident(ledger(), (lent,), restless(round)).await?);
     let mut running = JoinSet::new();
     for first in (0..callers).map(|caller| caller * each) {
         running.spawn(call_each(resident.clone(), first..first + each, seed));
@@ -69,14 +72,18 @@ pub(crate) async fn calls(round: &mut Round<'_>) -> Result<()> {
     let outcomes = running.join_all().await.into_iter().collect::<Result<Vec<_>>>()?;
     let was_refused = outcomes.iter().any(|outcomes| outcomes.was_refused);
     ensure!(shuts_down || !was_refused, "a call was refused with no shutdown");
-    for &number in outcomes.iter().flat_map(|outcomes| &outcomes.cancelled).filter(|_| !shuts_down) {
-        let [_, runs] = resident.call((number, 0)).await?;
-        ensure!(runs <= 1, "request {number} was cancelled, and ran {runs} times");
-    }
     resident.shutdown().await?;
     let statistics = resident.statistics();
     ensure!(statistics.queue_depth == 0, "{} requests were left after the shutdown", statistics.queue_depth);
-    round.count(TASKS, outcomes.iter().map(|outcomes| outcomes.answered).sum::<u32>());
+    let runs = std::mem::ManuallyDrop::into_inner(counts).to_host_vec().await?;
+    let answered: Vec<_> = outcomes.iter().flat_map(|outcomes| &outcomes.answered).collect();
+    ensure!(
+        runs.iter().all(|&runs| runs <= 1) && answered.iter().all(|&&number| runs[number as usize] == 1),
+        "a request ran twice"
+    );
+    let (ran, sent) = (runs.iter().map(|&runs| u64::from(runs)).sum::<u64>(), statistics.requests);
+    ensure!(ran == sent, "{sent} requests were sent, cancelled ones too, and {ran} ran");
+    round.count(TASKS, ran);
     round.count("requests cancelled", statistics.cancelled);
     round.count("leaves and returns", statistics.relaunches);
     round.count("shutdowns under load", u32::from(was_refused));

@@ -3,11 +3,21 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-/// A time for each warp of a block.
-type Times = [u32; 32];
+/// After a block's warps come so many agents for its copies, which land in the name of their barrier.
+pub const COPIERS: usize = 16;
+
+/// A time for each agent of a block.
+#[derive(Clone, Copy)]
+struct Times([u32; 32 + COPIERS]);
+
+impl Default for Times {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
 
 fn raise(times: &mut Times, others: &Times) {
-    times.iter_mut().zip(others).for_each(|(time, other)| *time = (*time).max(*other));
+    times.0.iter_mut().zip(&others.0).for_each(|(time, other)| *time = (*time).max(*other));
 }
 
 /// The times of the owner's block, and of the few others that it has heard of.
@@ -18,16 +28,16 @@ pub struct Horizon {
 }
 
 impl Horizon {
-    /// Whether it has reached this time of a warp. `block` is `None` for the owner's.
-    pub fn covers(&self, block: Option<u32>, warp: usize, time: u32) -> bool {
+    /// Whether it has reached this time of an agent. `block` is `None` for the owner's.
+    pub fn covers(&self, block: Option<u32>, agent: usize, time: u32) -> bool {
         let times = block.map_or(Some(&self.near), |block| self.far.as_ref()?.get(&block));
-        times.is_some_and(|times| times[warp] >= time)
+        times.is_some_and(|times| times.0[agent] >= time)
     }
 
     fn join(&mut self, other: &Self) {
         raise(&mut self.near, &other.near);
         let includes = |one: &BTreeMap<u32, Times>, (block, times): (&u32, &Times)| {
-            one.get(block).is_some_and(|own| own.iter().zip(times).all(|(own, time)| own >= time))
+            one.get(block).is_some_and(|own| own.0.iter().zip(&times.0).all(|(own, time)| own >= time))
         };
         match (&mut self.far, &other.far) {
             (_, None) => {}
@@ -70,12 +80,16 @@ pub struct Clock {
 
 impl Clock {
     pub fn time(&self, warp: usize) -> u32 {
-        self.seen.near[warp]
+        self.seen.near.0[warp]
     }
 
     /// Sets the warp's later accesses apart from those that it has just released or fenced.
     pub fn tick(&mut self, warp: usize) {
-        self.seen.near[warp] += 1;
+        self.seen.near.0[warp] += 1;
+    }
+
+    pub fn set(&mut self, agent: usize, time: u32) {
+        self.seen.near.0[agent] = time;
     }
 
     pub fn fenced(&self, space: Space) -> &Horizon {

@@ -50,6 +50,8 @@ pub struct Stamp {
     pub what: Use,
     pub block: u32,
     pub warp: usize,
+    /// Whose time that is: its warp's, or that of a copy's barrier.
+    pub agent: usize,
     pub time: u32,
     /// The `Start` of its task, and the last record with a line.
     pub task: Record,
@@ -58,7 +60,7 @@ pub struct Stamp {
 
 impl Stamp {
     fn is_within(&self, horizon: &Horizon, home: u32) -> bool {
-        horizon.covers((self.block != home).then_some(self.block), self.warp, self.time)
+        horizon.covers((self.block != home).then_some(self.block), self.agent, self.time)
     }
 }
 
@@ -94,8 +96,9 @@ impl Access<'_> {
             return Ok(history.clone());
         }
         for old in earlier {
-            let conflicts = (old.what.writes() || stamp.what.writes())
-                && !(old.what.is_atomic() && stamp.what.is_atomic());
+            let may_race = (old.what.is_atomic() && stamp.what.is_atomic())
+                || (old.what, stamp.what) == (Use::Store, Use::Store);
+            let conflicts = (old.what.writes() || stamp.what.writes()) && !may_race;
             if old.what == Use::Copying || (conflicts && !is_ordered(old)) {
                 return Err(Fault::Unordered(*old));
             }
@@ -116,7 +119,7 @@ impl Access<'_> {
 
 /// The last steps of one warp, which hold until its time or place changes.
 #[derive(Default)]
-pub struct Steps(Vec<(Use, History, History)>);
+pub struct Steps(Vec<((Use, Space), History, History)>);
 
 impl Steps {
     const KEPT: usize = 8;
@@ -127,12 +130,12 @@ impl Steps {
 
     /// Adds an access to each cell's history. A fault comes with the index of its cell.
     pub fn take(&mut self, cells: &mut [History], access: &Access) -> Result<(), (usize, Fault)> {
-        let (what, same) = (access.stamp.what, |a: &History, b: &History| {
+        let (what, same) = ((access.stamp.what, access.space), |a: &History, b: &History| {
             a.as_ref().map(Rc::as_ptr) == b.as_ref().map(Rc::as_ptr)
         });
         for (index, cell) in cells.iter_mut().enumerate() {
-            let known = |(kind, from, to): &&(Use, History, History)| {
-                *kind == what && (same(from, cell) || (what != Use::Copying && same(to, cell)))
+            let known = |(kind, from, to): &&(_, History, History)| {
+                *kind == what && (same(from, cell) || (what.0 != Use::Copying && same(to, cell)))
             };
             match self.0.iter().rev().find(known) {
                 Some((_, _, to)) if same(to, cell) => {}

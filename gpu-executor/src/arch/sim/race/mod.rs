@@ -2,8 +2,8 @@
 //!
 //! It follows the memory model and not the run: two accesses race even if the seed has them come in a harmless
 //! order. Each warp has a vector clock, which it releases into barriers and words and acquires from them. Each cell
-//! of memory has a history. A copy's write counts as made when it is issued, and conflicts with everything until it
-//! lands. A read by the copy engine or tensor cores lasts from its issue until its warp has waited for it.
+//! of memory has a history. A copy's write conflicts with everything until it lands, and is then released into its
+//! barrier. A read by the copy engine or tensor cores lasts from its issue until its warp has waited for it.
 //!
 //! The host is one more thing to release into: a request comes after every earlier answer.
 
@@ -17,8 +17,8 @@ use std::rc::Rc;
 use std::vec;
 use std::vec::Vec;
 
-use clock::Clock;
 pub use clock::Space;
+use clock::{COPIERS, Clock};
 pub use history::Use;
 use history::{Access, Fault, History, Stamp, Steps};
 pub use report::Race;
@@ -65,6 +65,8 @@ struct Block {
     cells: Vec<History>,
     gates: BTreeMap<Gate, Clock>,
     warps: Vec<Warp>,
+    /// How many copies have landed.
+    landings: u32,
 }
 
 #[derive(Default)]
@@ -90,7 +92,7 @@ impl Races {
         let mut warps: Vec<Warp> = (0..warps).map(|_| Warp::default()).collect();
         warps.iter_mut().enumerate().for_each(|(number, warp)| warp.clock.tick(number));
         let cells = vec![None; u64::from(shared_bytes).div_ceil(SHARED_CELL) as usize];
-        let block = Block { index, cells, gates: BTreeMap::new(), warps };
+        let block = Block { index, cells, gates: BTreeMap::new(), warps, landings: 0 };
         match self.blocks.get_mut(self.current.0) {
             Some(old) => *old = block,
             None => self.blocks.push(block),
@@ -144,6 +146,15 @@ impl Races {
         let mut memory = self.memory();
         let checked = { runs }.try_for_each(|bytes| memory.check(bytes, &access, &mut steps));
         self.found = self.found.or(checked.err());
+    }
+
+    /// The copy of `issue` as of its landing, which only those who wait at this barrier come after.
+    pub fn deliver(&mut self, issue: &Issue, barrier: u32) -> Issue {
+        let Block { gates, landings, .. } = &mut self.blocks[self.current.0];
+        let agent = 32 + barrier as usize / 16 % COPIERS;
+        *landings += 1;
+        gates.entry(Gate::Word(barrier)).or_default().set(agent, *landings);
+        Issue(Rc::new((Stamp { agent, time: *landings, ..issue.0.0 }, Clock::default())))
     }
 
     /// A copy has written these runs of bytes, as `what`.
@@ -230,7 +241,15 @@ impl Races {
     fn stamp(&self, what: Use) -> Stamp {
         let (block, warp) = (&self.blocks[self.current.0], self.current.1);
         let Warp { clock, task, site, .. } = &block.warps[warp];
-        Stamp { what, block: block.index, warp, time: clock.time(warp), task: *task, site: *site }
+        Stamp {
+            what,
+            block: block.index,
+            warp,
+            agent: warp,
+            time: clock.time(warp),
+            task: *task,
+            site: *site,
+        }
     }
 
     fn memory(&mut self) -> Memory<'_> {

@@ -32,6 +32,7 @@ impl Race {
             Fault::Unordered(earlier) => {
                 let (summary, advice) = match (earlier.what, access.what) {
                     (Use::Copying, later) if !later.writes() => ("is read before its copy has landed", ""),
+                    (Use::Copied, later) if !later.writes() => ("is read with no wait for its copy", ""),
                     (Use::Read | Use::Fetch, Use::Copying) if space == Space::Shared => {
                         ("is refilled while in use", "")
                     }
