@@ -106,7 +106,7 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
         Scheduler { grid, entry: Rc::new(entry), threads: Vec::new(), started: 0, earlier: None };
     let result = scheduler.run(resident, landing_odds);
     // Whatever else went wrong may have followed from it.
-    let race = machine::with(|machine| machine.races.as_ref().and_then(|races| races.found));
+    let race = machine::with(|machine| machine.races.as_mut().and_then(|races| races.found.take()));
     while let Some(thread) = scheduler.threads.pop() {
         discard(thread);
     }

@@ -17,8 +17,8 @@ use crate::harness::{ask, digest, fails_with, forever, tests};
 
 tests! {
     every_wait_is_named_with_its_line_and_its_other_end: 8,
-    a_task_that_spins_is_named: 2,
-    a_spin_that_will_end_is_no_deadlock: 2,
+    a_task_that_spins_is_named: 1,
+    a_spin_that_will_end_is_no_deadlock: 1,
     a_deadline_ends_any_loop_and_the_device_lives: 1,
     a_loop_that_cannot_be_ended_costs_the_device: 1 alone,
     a_deadline_holds_for_each_answer_of_a_resident_kernel: 1,

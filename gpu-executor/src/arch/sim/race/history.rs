@@ -3,6 +3,7 @@
 //! Neighbouring cells mostly have one history, and get the same next one. So they share it, and a step from one
 //! history to the next is checked and made once.
 
+use std::boxed::Box;
 use std::rc::Rc;
 use std::vec::Vec;
 
@@ -67,12 +68,11 @@ impl Stamp {
 /// `None` until the cell is first touched.
 pub type History = Option<Rc<Vec<Stamp>>>;
 
-#[derive(Clone, Copy)]
 pub enum Fault {
     OutOfRange,
     Uninitialized,
-    Unordered(Stamp),
-    Unfenced(Stamp),
+    Unordered(Box<Stamp>),
+    Unfenced(Box<Stamp>),
 }
 
 pub struct Access<'a> {
@@ -100,11 +100,11 @@ impl Access<'_> {
                 || (old.what, stamp.what) == (Use::Store, Use::Store);
             let conflicts = (old.what.writes() || stamp.what.writes()) && !may_race;
             if old.what == Use::Copying || (conflicts && !is_ordered(old)) {
-                return Err(Fault::Unordered(*old));
+                return Err(Fault::Unordered(Box::new(*old)));
             }
             let needs_fence = stamp.what == Use::Fetch && old.what.writes() && old.what != Use::Copied;
             if needs_fence && !old.is_within(self.clock.fenced(self.space), stamp.block) {
-                return Err(Fault::Unfenced(*old));
+                return Err(Fault::Unfenced(Box::new(*old)));
             }
         }
         let is_hidden = |old: &Stamp| stamp.what.overwrites() || (old.what == stamp.what && is_ordered(old));
@@ -128,30 +128,42 @@ impl Steps {
         self.0.clear();
     }
 
+    /// Takes a step that it has taken before, if there is one from this cell's history.
+    #[inline]
+    pub fn repeat(&self, cell: &mut History, what: (Use, Space)) -> bool {
+        for (_, from, to) in self.0.iter().rev().filter(|(kind, ..)| *kind == what) {
+            if is_same(to, cell) && what.0 != Use::Copying {
+                return true;
+            }
+            if is_same(from, cell) {
+                *cell = to.clone();
+                return true;
+            }
+        }
+        false
+    }
+
     /// Adds an access to each cell's history. A fault comes with the index of its cell.
     pub fn take(&mut self, cells: &mut [History], access: &Access) -> Result<(), (usize, Fault)> {
-        let (what, same) = ((access.stamp.what, access.space), |a: &History, b: &History| {
-            a.as_ref().map(Rc::as_ptr) == b.as_ref().map(Rc::as_ptr)
-        });
+        let what = (access.stamp.what, access.space);
         for (index, cell) in cells.iter_mut().enumerate() {
-            let known = |(kind, from, to): &&(_, History, History)| {
-                *kind == what && (same(from, cell) || (what.0 != Use::Copying && same(to, cell)))
-            };
-            match self.0.iter().rev().find(known) {
-                Some((_, _, to)) if same(to, cell) => {}
-                Some((_, _, to)) => *cell = to.clone(),
-                None => {
-                    let next = access.after(cell).map_err(|fault| (index, fault))?;
-                    if self.0.len() == Self::KEPT {
-                        self.0.remove(0);
-                    }
-                    if !same(&next, cell) {
-                        self.0.push((what, cell.clone(), next.clone()));
-                    }
-                    *cell = next;
-                }
+            if self.repeat(cell, what) {
+                continue;
             }
+            let next = access.after(cell).map_err(|fault| (index, fault))?;
+            if self.0.len() == Self::KEPT {
+                self.0.remove(0);
+            }
+            if !is_same(&next, cell) {
+                self.0.push((what, cell.clone(), next.clone()));
+            }
+            *cell = next;
         }
         Ok(())
     }
+}
+
+#[inline]
+fn is_same(a: &History, b: &History) -> bool {
+    a.as_ref().map(Rc::as_ptr) == b.as_ref().map(Rc::as_ptr)
 }

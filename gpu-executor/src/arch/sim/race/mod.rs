@@ -12,6 +12,7 @@ mod history;
 mod report;
 
 use core::ops::Range;
+use std::boxed::Box;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::vec;
@@ -50,7 +51,7 @@ pub struct Races {
     /// The running warp, as in the machine.
     pub current: (usize, usize),
     /// The first that was found.
-    pub found: Option<Race>,
+    pub found: Option<Box<Race>>,
     blocks: Vec<Block>,
     /// Global memory has histories only where the kernel has written, or used atomics. Most of the rest is input.
     pages: BTreeMap<u64, Vec<History>>,
@@ -115,16 +116,29 @@ impl Races {
     }
 
     /// The running warp accesses these bytes. With `is_repeat`, it writes what they hold already.
+    #[inline]
     pub fn access(&mut self, space: Space, bytes: Range<u64>, what: Use, is_repeat: bool) {
-        if space == Space::Global && self.pages.is_empty() && !what.writes() && what != Use::Peek {
-            return;
+        // Lanes come one by one, and nearly all go the way of the one before.
+        let Block { cells, warps, .. } = &mut self.blocks[self.current.0];
+        let steps = &warps[self.current.1].steps;
+        let is_done = match space {
+            Space::Shared => (cells.get_mut(cells_of(bytes.clone(), SHARED_CELL))).is_some_and(|cells| {
+                what != Use::Copying && cells.iter_mut().all(|cell| steps.repeat(cell, (what, space)))
+            }),
+            Space::Global => what == Use::Read && !self.pages.contains_key(&(bytes.start / PAGE * PAGE)),
+        };
+        if !is_done {
+            self.check(space, bytes, what, is_repeat);
         }
+    }
+
+    fn check(&mut self, space: Space, bytes: Range<u64>, what: Use, is_repeat: bool) {
         let (stamp, Self { blocks, pages, unchecked, current, .. }) = (self.stamp(what), &mut *self);
         let Block { cells, warps, .. } = &mut blocks[current.0];
         let Warp { clock, steps, .. } = &mut warps[current.1];
         let access = Access { stamp, space, clock, is_repeat };
         let checked = Memory { cells, pages, unchecked }.check(bytes, &access, steps);
-        self.found = self.found.or(checked.err());
+        self.found = self.found.take().or(checked.err());
     }
 
     /// A word of shared memory is read that only atomic operations change, or is about to be changed by one.
@@ -145,7 +159,7 @@ impl Races {
         let (access, mut steps) = (Access { stamp, space, clock, is_repeat: false }, Steps::default());
         let mut memory = self.memory();
         let checked = { runs }.try_for_each(|bytes| memory.check(bytes, &access, &mut steps));
-        self.found = self.found.or(checked.err());
+        self.found = self.found.take().or(checked.err());
     }
 
     /// The copy of `issue` as of its landing, which only those who wait at this barrier come after.
@@ -269,14 +283,14 @@ struct Memory<'a> {
 }
 
 impl Memory<'_> {
-    fn check(&mut self, bytes: Range<u64>, access: &Access, steps: &mut Steps) -> Result<(), Race> {
+    fn check(&mut self, bytes: Range<u64>, access: &Access, steps: &mut Steps) -> Result<(), Box<Race>> {
         let Access { stamp, space, .. } = *access;
         let size = if space == Space::Shared { SHARED_CELL } else { GLOBAL_CELL };
         let step = |cells: &mut [History], first: u64| {
             steps.take(cells, access).map_err(|(index, fault)| (first + index as u64 * size, fault))
         };
         self.each_run(space, bytes, stamp.what.writes() || stamp.what == Use::Peek, step)
-            .map_err(|(address, fault)| Race { fault, access: stamp, space, address })
+            .map_err(|(address, fault)| Box::new(Race { fault, access: stamp, space, address }))
     }
 
     /// Calls `f` with the cells of these bytes, and the address of the first. With `adds`, new pages get histories.
@@ -287,11 +301,9 @@ impl Memory<'_> {
         adds: bool,
         mut f: impl FnMut(&mut [History], u64) -> Result<(), (u64, Fault)>,
     ) -> Result<(), (u64, Fault)> {
-        let cells =
-            |bytes: Range<u64>, size| (bytes.start / size) as usize..bytes.end.div_ceil(size) as usize;
         if space == Space::Shared {
             return f(
-                self.cells.get_mut(cells(start..end, SHARED_CELL)).ok_or((start, Fault::OutOfRange))?,
+                self.cells.get_mut(cells_of(start..end, SHARED_CELL)).ok_or((start, Fault::OutOfRange))?,
                 start,
             );
         }
@@ -301,10 +313,15 @@ impl Memory<'_> {
                 self.pages.entry(page).or_insert_with(|| vec![None; (PAGE / GLOBAL_CELL) as usize]);
             }
             if let Some(histories) = self.pages.get_mut(&page) {
-                f(&mut histories[cells(start - page..PAGE.min(end - page), GLOBAL_CELL)], start)?;
+                f(&mut histories[cells_of(start - page..PAGE.min(end - page), GLOBAL_CELL)], start)?;
             }
             start = page + PAGE;
         }
         Ok(())
     }
+}
+
+#[inline]
+fn cells_of(bytes: Range<u64>, size: u64) -> Range<usize> {
+    (bytes.start / size) as usize..bytes.end.div_ceil(size) as usize
 }

@@ -8,7 +8,6 @@ use super::history::{Fault, Stamp, Use};
 use crate::probe::parts::{Part, task_name};
 use crate::probe::record::Record;
 
-#[derive(Clone, Copy)]
 pub struct Race {
     pub fault: Fault,
     pub access: Stamp,
@@ -19,7 +18,7 @@ pub struct Race {
 impl Race {
     /// `parts` name shared memory.
     pub fn describe(&self, parts: &[Part]) -> String {
-        let Self { fault, access, space, address } = *self;
+        let Self { ref fault, access, space, address } = *self;
         let place = match (space, parts.iter().find(|part| part.holds(address))) {
             (Space::Global, _) => format!("global memory at {address:#x}"),
             (Space::Shared, Some(part)) => format!("`{}` (shared memory at {address})", part.name),
@@ -28,7 +27,7 @@ impl Race {
         let (summary, earlier, advice) = match fault {
             Fault::OutOfRange => ("is outside the kernel's shared memory", None, ""),
             Fault::Uninitialized => ("is read before anything was written there", None, ""),
-            Fault::Unfenced(write) => ("lacks a proxy fence", Some(write), ""),
+            Fault::Unfenced(write) => ("lacks a proxy fence", Some(**write), ""),
             Fault::Unordered(earlier) => {
                 let (summary, advice) = match (earlier.what, access.what) {
                     (Use::Copying, later) if !later.writes() => ("is read before its copy has landed", ""),
@@ -44,7 +43,7 @@ impl Race {
                     ),
                     _ => ("is accessed twice with no ordering", ""),
                 };
-                (summary, Some(earlier), advice)
+                (summary, Some(**earlier), advice)
             }
         };
         let lines: String = earlier.iter().chain([&access]).map(line).collect();
