@@ -13,8 +13,7 @@ use crate::driver::Inspect;
 
 /// Blocks whose tasks are all alike are shown once. So many different ones are shown.
 const SHOWN: usize = 8;
-const SPINS: &str = "spins or computes without awaiting";
-const YIELDS: &str = "keeps yielding";
+const ALL_ENDED: &str = "Every task has ended. A block waits for a copy or a fill that it has begun.";
 const NO_TASKS: &str = "No task is listed. A plain kernel has none, and on a GPU a graph has a record of them only \
     if it was captured with the deadline set.";
 
@@ -86,7 +85,7 @@ impl Hang {
             }
         }
         if self.tasks.is_empty() {
-            self.notes.push(NO_TASKS.into());
+            self.notes.push(if blocks.is_empty() { NO_TASKS } else { ALL_ENDED }.into());
         }
         // The kernel that is overdue comes first.
         self.tasks.sort_by_key(|task| task.kernel != self.kernel);
@@ -132,14 +131,14 @@ fn state(task: &Task, block: &Block) -> String {
     let waits =
         task.waits.iter().map(|wait| awaited(&block.parts, *wait)).collect::<Vec<_>>().join(", or for ");
     match task.state {
-        _ if task.has_moved && waits.is_empty() && task.site.is_some() => YIELDS.into(),
+        _ if task.has_moved && waits.is_empty() && task.site.is_some() => "keeps yielding".into(),
         _ if task.has_moved && waits.is_empty() => "is still advancing".into(),
         _ if task.has_moved => format!("is still advancing, and last waited for {waits}"),
         State::New | State::Ended => "has not been polled".into(),
         State::Running if task.site.is_some() => {
-            format!("{SPINS}, since its last wait")
+            "spins or computes without awaiting, since its last wait".into()
         }
-        State::Running => SPINS.into(),
+        State::Running => "spins or computes without awaiting".into(),
         State::Yielded if waits.is_empty() => "is ready".into(),
         State::Waiting if waits.is_empty() => "waits for its waker, which nobody has called".into(),
         State::Waiting | State::Yielded => format!("waits for {waits}"),
@@ -169,14 +168,6 @@ impl fmt::Display for Hang {
         if alike.len() > SHOWN {
             let rest: usize = alike[SHOWN..].iter().flat_map(|(_, blocks)| blocks).map(Range::len).sum();
             write!(formatter, "\n\nand {rest} more blocks, whose tasks are in `Hang::tasks`")?;
-        }
-        let spins = |task: &HungTask| task.state.starts_with(SPINS) || task.state == YIELDS;
-        if matches!(self.cause, Cause::Deadlock(_)) && (self.tasks.is_empty() || self.tasks.iter().any(spins))
-        {
-            write!(
-                formatter,
-                "\n\nA million looks in a row found nothing new. If that loop does end, set GPU_EXECUTOR_CHECKS=0."
-            )?;
         }
         self.notes.iter().try_for_each(|note| write!(formatter, "\n\n{note}"))
     }

@@ -16,6 +16,9 @@ const ALIGNMENT: usize = 128;
 /// New memory is filled with this up to a size, so that a read before a write shows.
 const DIRT: (u8, usize) = (0xff, 1 << 20);
 
+const SPINNING: &str =
+    "A million looks in a row found nothing new. If that loop does end, set GPU_EXECUTOR_CHECKS=0.";
+
 /// Its streams each have a clone.
 #[derive(Clone)]
 pub struct Sim {
@@ -270,7 +273,9 @@ unsafe fn launch(image: Image, shape: Shape, words: Vec<u32>, sim: &Sim, number:
         let (last, kernels) = (tables.snapshot(), vec![image; image.probes.kernel as usize + 1]);
         let snapshots = [earlier.as_deref().unwrap_or(&last), &last];
         // SAFETY: the tables are this launch's.
-        let hang = unsafe { Hang::new(kernel, Cause::Deadlock(seed)).with_tasks(&kernels, snapshots, sim) };
+        let mut hang =
+            unsafe { Hang::new(kernel, Cause::Deadlock(seed)).with_tasks(&kernels, snapshots, sim) };
+        hang.notes.extend(earlier.map(|_| SPINNING.into()));
         Error::Hang(Arc::new(hang))
     };
     // SAFETY: the caller's promise.

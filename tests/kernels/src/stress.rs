@@ -97,13 +97,20 @@ pub mod fate {
     pub const WRONG: u32 = 1 << 11;
     /// It found the inbox full at first.
     pub const REFUSED: u32 = 1 << 12;
+    /// Its result took too long. A pool that has lost a wake finds the job at its next roll call.
+    pub const LATE: u32 = 1 << 13;
+}
+
+/// Whether a job is one of a run that is spawned with no wait. Half of the storms have none, so that workers run dry.
+fn floods(number: u32, seed: u32) -> bool {
+    (number / 64 % 2 == 0) & (seed >> 31 == 0)
 }
 
 #[task]
 async fn punch(warp: Warp, Ticket(number): Ticket, fates: Atomics<u32>, seed: u32) -> u32 {
     fates.fetch_add(warp, number, 1);
     // A run of slow jobs fills the inbox behind them.
-    dawdle(warp, hash(number, !seed) & if number / 64 % 2 == 0 { !0xd } else { !0 }).await;
+    dawdle(warp, hash(number, !seed) & if floods(number, seed) { !0xd } else { !0 }).await;
     hash(number, 0)
 }
 
@@ -112,12 +119,12 @@ async fn rain<G: Group>(
     group: G,
     spawner: Spawner<Ticket, G>,
     part: u32,
-    (fates, seed): (Atomics<u32>, u32),
+    (fates, seed, patience): (Atomics<u32>, u32, u32),
 ) {
     let share = fates.len().div_ceil(2 * group.blocks());
     let first = (2 * group.block() + part) * share;
     for number in first..fates.len().min(first + share) {
-        let (dice, floods) = (hash(number, seed), number / 64 % 2 == 0);
+        let (dice, floods) = (hash(number, seed), floods(number, seed));
         let pinned = (floods || dice & 0x30 == 0).then(|| spawner.pinned((number / 64 + seed % 4) % 4));
         let spawner = pinned.as_ref().unwrap_or(&spawner);
         let (mut handle, refused) = match spawner.try_spawn(Ticket(number)) {
@@ -133,24 +140,30 @@ async fn rain<G: Group>(
             if dice >> 30 == 1 {
                 handle.abort();
             }
-            result = Some(handle.await);
+            result = timeout(group, Duration::from_millis(patience.into()), handle).await.ok();
         }
         let fate = match result {
             Some(Ok(value)) if value == hash(number, 0) => fate::JOINED,
             Some(Err(_)) if dice >> 30 == 1 => fate::ABORTED,
-            _ => fate::WRONG,
+            Some(_) => fate::WRONG,
+            None => fate::LATE,
         };
         fates.fetch_add(group, number, fate | refused);
     }
 }
 
-/// A warp and a warpgroup of each block spawn a job for each word of `fates`, and join, detach or abort it.
+/// A warp and a warpgroup of each block spawn a job for each word of `fates`, and join, detach or abort it. A join
+/// waits for `patience` milliseconds.
 #[kernel]
-pub fn storm(fates: Atomics<u32>, seed: u32, #[shared] pool: Pool<Ticket, 4, 2>) -> impl Roles {
+pub fn storm(
+    fates: Atomics<u32>,
+    (seed, patience): (u32, u32),
+    #[shared] pool: Pool<Ticket, 4, 2>,
+) -> impl Roles {
     let [first, second] = pool.spawners;
     (
-        Warp::role(move |warp| rain(warp, warp.take(first), 0, (fates, seed))),
-        Warpgroup::role(move |group| rain(group, group.take(second), 1, (fates, seed))),
+        Warp::role(move |warp| rain(warp, warp.take(first), 0, (fates, seed, patience))),
+        Warpgroup::role(move |group| rain(group, group.take(second), 1, (fates, seed, patience))),
         Warp::roles(pool.workers, move |warp, worker: Worker<_>| {
             worker.serve::<2, _, _>(move |_, ticket| punch(warp, ticket, fates, seed))
         }),

@@ -12,11 +12,12 @@ mod writer;
 use std::collections::BTreeSet;
 use std::string::String;
 
-use writer::Writer;
+use writer::{GLOBALS, Writer};
 
 use crate::abi::Image;
 use crate::abi::probe::Probes;
 
+const HEADER_END: &str = ".address_size 64\n";
 const PROBE: &str = "// gpu-executor-probe ";
 const PROTECT: &str = "// gpu-executor-protect ";
 const DEPTH: &str = "// gpu-executor-depth ";
@@ -28,7 +29,9 @@ pub fn instrument(ptx: &str, image: &Image) -> String {
     if image.probes.tables == 0 && image.probes.log == 0 {
         return ptx.into();
     }
-    let (mut writer, mut rest) = (Writer::new(image, ptx.contains("wgmma.mma_async")), ptx);
+    let mut writer = Writer::new(image, ptx.contains("wgmma.mma_async"));
+    let (header, mut rest) = ptx.split_at(ptx.find(HEADER_END).map_or(0, |start| start + HEADER_END.len()));
+    writer.put(format_args!("{header}{GLOBALS}"));
     // Only the brace that opens a function stands at the start of a line, after its head.
     while let Some((before, after)) = rest.split_once("\n{\n") {
         let (body, later) = after.split_at(closing_brace(after).unwrap_or(after.len()));

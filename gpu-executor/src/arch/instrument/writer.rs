@@ -15,6 +15,11 @@ use crate::header;
 
 /// A loop looks for an abort when the cycle count changes above this many bits: about every two milliseconds.
 const LOOK_BITS: u32 = 22;
+/// The same for how often the host is asked, in nanoseconds.
+const ASK_BITS: u32 = 20;
+
+/// When the host was last asked about an abort, and what it said.
+pub const GLOBALS: &str = ".global .align 4 .u32 probe_asked, probe_heard;";
 
 /// In the block: the `Probes`, the address of the control record, and then these registers.
 const KEPT: [&str; 10] =
@@ -201,6 +206,10 @@ impl<'a> Writer<'a> {
 
     pub fn protect(&mut self, is_on: &str) {
         self.put(format_args!("mov.u32 %probe_protected, {is_on};"));
+        if is_on == "0" {
+            // The head of a loop around it may well lie inside.
+            self.look_for_abort();
+        }
     }
 
     pub fn read_depth(&mut self, to: &str) {
@@ -331,6 +340,9 @@ impl<'a> Writer<'a> {
 
     /// The clock and not a count says when, so that lanes agree again after they have been apart. Those that see an
     /// abort and cannot end yet look again at their next loop.
+    ///
+    /// Thousands of warps that asked the host would do little else. So the first to look in a while asks, and the
+    /// rest only if the last answer was yes.
     pub fn look_for_abort(&mut self) {
         if !self.watches {
             return;
@@ -339,12 +351,19 @@ impl<'a> Writer<'a> {
         self.put(format_args!(
             "mov.u32 %probe_a, %clock; shr.u32 %probe_a, %probe_a, {LOOK_BITS};
             setp.eq.u32 %probe_if, %probe_a, %probe_epoch; @%probe_if bra {skip};
-            mov.u32 %probe_epoch, %probe_a;"
+            mov.u32 %probe_epoch, %probe_a;
+            {{ .reg .b32 old;
+            mov.u64 %probe_time, %globaltimer; shr.u64 %probe_time, %probe_time, {ASK_BITS}; cvt.u32.u64 %probe_a, %probe_time;
+            activemask.b32 %probe_b; elect.sync _|%probe_if, %probe_b; mov.u32 old, %probe_a;
+            @%probe_if atom.relaxed.gpu.global.exch.b32 old, [probe_asked], %probe_a;
+            setp.ne.u32 %probe_if, old, %probe_a; ld.relaxed.gpu.global.u32 old, [probe_heard];
+            setp.ne.or.u32 %probe_if, old, 0, %probe_if; vote.sync.any.pred %probe_if, %probe_if, %probe_b; }}
+            @!%probe_if bra {skip};"
         ));
         self.parameter("u64", "%probe_at", CONTROL);
         self.put(format_args!(
             "ld.relaxed.sys.global.u32 %probe_a, [%probe_at+{}]; setp.ne.u32 %probe_if, %probe_a, 0;
-            @%probe_if mov.u32 %probe_epoch, -1;
+            st.relaxed.gpu.global.u32 [probe_heard], %probe_a; @%probe_if mov.u32 %probe_epoch, -1;
             setp.eq.and.u32 %probe_if, %probe_protected, 0, %probe_if;",
             control::ABORT * 4
         ));

@@ -203,11 +203,11 @@ pub fn wait_stores() {
             // SAFETY: the caller of `store` promises that whole units belong to the matrix.
             unsafe { address.copy_from_nonoverlapping(bytes[offset..][..16].as_ptr(), 16) };
         }
-        // Only from now on is it this warp's to release.
+        // From now on it is as if this warp had written it: to release, and to fence for other copies.
         machine::with(|machine| {
             machine.check(|races| {
                 let now = races.issue();
-                races.land(&now, Space::Global, store.rows(), Use::Copied);
+                races.land(&now, Space::Global, store.rows(), Use::Write);
             })
         });
     }

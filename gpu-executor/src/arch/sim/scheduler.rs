@@ -21,6 +21,9 @@ use crate::abi::{Part, Shape, control};
 const STACK_BYTES: usize = 4 << 20;
 /// The simulated time that a warp takes from one switch to the next.
 const STEP_NS: u64 = 20;
+/// Under half of the seeds, one switch in so many holds its warp up, for up to this many steps. With turns that are
+/// only random, a warp would hardly ever stand still between two instructions while another does much.
+const STALL: (u32, u64) = (32, 256);
 
 /// A launch to simulate.
 #[derive(Clone, Copy, Debug)]
@@ -81,6 +84,8 @@ struct Thread {
     parked: bool,
     outside: bool,
     alarm: u64,
+    /// Until then it runs only if no other can.
+    stalled: u64,
 }
 
 /// Runs `entry` on every warp of the grid, on this thread. `parts` name its shared memory.
@@ -88,6 +93,7 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
     let (mut random, resident) = (fastrand::Rng::with_seed(options.seed), options.resident);
     let record = grid.control..grid.control + u64::from(control::LEN) * 4;
     let (switch_odds, landing_odds) = (1 << random.u32(0..6), 1 << random.u32(0..8));
+    let stalls = random.bool();
     MACHINE.set(Some(Machine {
         random,
         switch_odds,
@@ -103,7 +109,7 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
         loads: Vec::new(),
     }));
     let mut scheduler =
-        Scheduler { grid, entry: Rc::new(entry), threads: Vec::new(), started: 0, earlier: None };
+        Scheduler { grid, entry: Rc::new(entry), threads: Vec::new(), started: 0, earlier: None, stalls };
     let result = scheduler.run(resident, landing_odds);
     // Whatever else went wrong may have followed from it.
     let race = machine::with(|machine| machine.races.as_mut().and_then(|races| races.found.take()));
@@ -125,6 +131,7 @@ struct Scheduler {
     entry: Rc<dyn Fn()>,
     threads: Vec<Thread>,
     started: u32,
+    stalls: bool,
     /// The tables as they were when a spin became long.
     earlier: Option<Vec<WarpState>>,
 }
@@ -145,13 +152,19 @@ impl Scheduler {
                 let first = machine.random.usize(..count);
                 // Now and then a warp that waits for the host looks again, however busy the others are.
                 let look_outside = machine.random.u32(..16) == 0;
-                (first..count).chain(0..first).find(|&index| {
+                let mut ready = (first..count).chain(0..first).filter(|&index| {
                     let thread = &self.threads[index];
                     !thread.parked
                         || thread.seen != machine.changes
                         || thread.alarm <= machine.now
                         || (thread.outside && look_outside)
-                })
+                });
+                let any = ready.next()?;
+                [any]
+                    .into_iter()
+                    .chain(ready)
+                    .find(|&index| self.threads[index].stalled <= machine.now)
+                    .or(Some(any))
             });
             match next {
                 Some(index) => self.resume(index)?,
@@ -222,6 +235,7 @@ impl Scheduler {
                 parked: false,
                 outside: false,
                 alarm: u64::MAX,
+                stalled: 0,
             });
         }
         Ok(())
@@ -232,7 +246,14 @@ impl Scheduler {
         machine::with(|machine| machine.current = thread.place);
         thread.parked = false;
         match thread.coroutine.resume(()) {
-            CoroutineResult::Yield(Pause::Switch) => Ok(()),
+            CoroutineResult::Yield(Pause::Switch) => {
+                machine::with(|machine| {
+                    if self.stalls && machine.random.u32(..STALL.0) == 0 {
+                        thread.stalled = machine.now + machine.random.u64(..STALL.1) * STEP_NS;
+                    }
+                });
+                Ok(())
+            }
             CoroutineResult::Yield(Pause::Idle) => {
                 machine::with(|machine| {
                     thread.parked = thread.seen == machine.changes;

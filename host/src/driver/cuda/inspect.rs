@@ -82,12 +82,17 @@ impl Inspect for Cuda {
     fn snapshot(&self) -> Result<Vec<WarpState>> {
         let Some(tables) = lock(&self.instruments).tables else { return Ok(Vec::new()) };
         let (count, len) = (self.table_count(), slot::COUNT as usize);
-        let begins = self.records(tables, 0, count)?.into_iter().enumerate();
-        let live = begins.filter(|(_, begin)| begin.kind() == Kind::Begin);
-        live.map(|(index, begin)| {
-            Ok(WarpState { begin, records: self.records(tables, count + index * len, len)? })
-        })
-        .collect()
+        let mut states = Vec::new();
+        // One copy for each multiprocessor, since thousands would be slow.
+        let begins: Vec<_> = self.records(tables, 0, count)?.into_iter().enumerate().collect();
+        for begins in begins.chunks(TABLES_PER_PROCESSOR as usize) {
+            let live: Vec<_> = begins.iter().filter(|(_, begin)| begin.kind() == Kind::Begin).collect();
+            let (Some((first, _)), Some((last, _))) = (live.first(), live.last()) else { continue };
+            let records = self.records(tables, count + first * len, (last + 1 - first) * len)?;
+            let table = |index: usize| records[(index - first) * len..][..len].to_vec();
+            states.extend(live.iter().map(|&&(index, begin)| WarpState { begin, records: table(index) }));
+        }
+        Ok(states)
     }
 
     unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {

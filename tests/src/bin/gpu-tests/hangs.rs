@@ -25,6 +25,7 @@ tests! {
     a_deadline_counts_from_a_kernels_start: 1,
     a_request_is_not_overdue_for_waiting_its_turn: 1,
     a_hang_is_reported_through_chains_and_graphs: 1,
+    a_deadline_serves_a_gpu_that_is_full_of_warps: 0,
     a_deadline_of_zero_is_refused: 1,
 }
 
@@ -201,10 +202,10 @@ async fn a_deadline_holds_for_each_answer_of_a_resident_kernel(device: Device, _
     let resident = device.resident(errands(), state, forever().blocks(1)).await?;
     // It is there before the deadline is, and then stays for longer than that.
     ensure!(resident.call(Errand::Echo(1)).await? == 1);
-    let _deadline = Deadline::new(&device, 2 * SHORT)?;
+    let _deadline = Deadline::new(&device, 5 * SHORT)?;
     let mut items = resident.stream(Errand::Count { to: 100, answers: false });
     for expected in 0..100 {
-        tokio::time::sleep(if expected == 1 { 3 * SHORT } else { Duration::ZERO }).await;
+        tokio::time::sleep(if expected == 1 { 6 * SHORT } else { Duration::ZERO }).await;
         ensure!(items.next().await.transpose()? == Some(expected));
     }
     let hang = hang_of(resident.call(Errand::Hold).await)?;
@@ -216,7 +217,7 @@ async fn a_deadline_holds_for_each_answer_of_a_resident_kernel(device: Device, _
 }
 
 async fn a_deadline_counts_from_a_kernels_start(device: Device, _: Rng) -> Result<()> {
-    let _deadline = Deadline::new(&device, 5 * SHORT)?;
+    let _deadline = Deadline::new(&device, 10 * SHORT)?;
     let (first, second) = (Gate::new(&device).await?, Gate::new(&device).await?);
     let (x, mut y, mut z) = (device.ones(1).await?, device.zeros(1).await?, device.zeros(1).await?);
     // On two streams. The second waits for the first's output, and together they take longer than one may.
@@ -224,10 +225,10 @@ async fn a_deadline_counts_from_a_kernels_start(device: Device, _: Rng) -> Resul
     first.copy(&x, &mut y).start(&streams).await?;
     second.copy(&y, &mut z).start(&streams).await?;
     for gate in [&first, &second] {
-        tokio::time::sleep(3 * SHORT).await;
+        tokio::time::sleep(6 * SHORT).await;
         gate.set(true);
     }
-    ensure!(z.to_host_vec().await? == [1] && start.elapsed() > 5 * SHORT);
+    ensure!(z.to_host_vec().await? == [1] && start.elapsed() > 10 * SHORT);
     Ok(())
 }
 
@@ -237,8 +238,10 @@ async fn a_request_is_not_overdue_for_waiting_its_turn(device: Device, _: Rng) -
         .resident(errands(), (gate.flag().await?, device.zeros::<u32>(2).await?), forever().blocks(1))
         .await?;
     let _deadline = Deadline::new(&device, 5 * SHORT)?;
+    // Calls that had to wait for the kernel to load would be sent in any order.
+    resident.call(Errand::Echo(0)).await?;
     // Each is held until it is cancelled, and the last is answered after all of them.
-    let held = (1..=3).map(|turn| tokio::time::timeout(turn * 3 * SHORT, resident.call(Errand::Hold)));
+    let held = (1..=7).map(|turn| tokio::time::timeout(turn * SHORT, resident.call(Errand::Hold)));
     let (held, last) = tokio::join!(join_all(held), resident.call(Errand::Count { to: 0, answers: true }));
     ensure!(held.iter().all(Result::is_err) && last? == 0, "{held:?}");
     Ok(resident.shutdown().await?)
@@ -255,6 +258,16 @@ async fn a_hang_is_reported_through_chains_and_graphs(device: Device, mut rng: R
     let next = one.launch(gpu_test_kernels::spawn::masked(), 1, (one.zeros::<u32>(33), 0));
     names_tasks(hang_of(one.launch(hangs(), 2, ()).and_then(|()| next).await)?)?;
     names_tasks(hang_of(fresh(&device, &mut rng)?.launch(hangs(), 2, ()).capture().await)?)
+}
+
+async fn a_deadline_serves_a_gpu_that_is_full_of_warps(device: Device, _: Rng) -> Result<()> {
+    let (_deadline, blocks) = (Deadline::new(&device, 5 * SHORT)?, device.processors());
+    // It takes a few milliseconds, unless looking out for an abort holds it up.
+    device.launch(gpu_bench_kernels::tasks::spawns(), blocks, (device.zeros::<u32>(1), 500)).await?;
+    let hang = hang_of(device.launch(hangs(), 20 * blocks, ()).await)?;
+    ensure!(hang.tasks.len() >= 9 * blocks as usize && hang.notes.is_empty(), "{hang}");
+    ensure!(hang.to_string().lines().count() < 20, "{hang}");
+    Ok(())
 }
 
 async fn a_deadline_of_zero_is_refused(device: Device, _: Rng) -> Result<()> {

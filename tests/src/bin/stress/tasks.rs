@@ -58,8 +58,10 @@ pub(crate) async fn storm(round: &mut Round<'_>) -> Result<()> {
     // They do not wait for each other, so there can be more than fit.
     let blocks = round.blocks() * round.rng.u32(1..=2);
     let (jobs, seed) = (round.size(1500, 10_000 * blocks), round.rng.u32(..));
+    // Only simulated time is sure not to pass while something else runs.
+    let patience = if round.device.is_simulated() { 100 } else { 60_000 };
     let mut fates = round.device.zeros::<u32>(jobs as usize).await?;
-    round.device.launch(stress::storm(), blocks, (&mut fates, seed)).await?;
+    round.device.launch(stress::storm(), blocks, (&mut fates, (seed, patience))).await?;
     let fates = fates.to_host_vec().await?;
     for (job, word) in fates.iter().enumerate() {
         let is_right = matches!(
