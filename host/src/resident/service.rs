@@ -127,13 +127,13 @@ impl Service {
     /// Tells the kernel to leave, if it is there.
     pub fn dismiss(&self) {
         let _state = lock(&self.state);
-        self.rings.close(true);
+        self.close(true);
     }
 
     /// The same, but it finishes long requests too. Gives the end of its stay.
     pub(super) fn drain(&self) -> Option<End> {
         let state = lock(&self.state);
-        self.rings.close(false);
+        self.close(false);
         state.stay.as_ref().map(|stay| End::Mark(stay.end.clone()))
     }
 
@@ -142,7 +142,7 @@ impl Service {
         let state = lock(&self.state);
         let stay =
             state.stay.as_ref().filter(|stay| stay.held.contains_key(&Arc::as_ptr(allocation).addr()))?;
-        self.rings.close(true);
+        self.close(true);
         Some(End::Mark(stay.end.clone()))
     }
 
@@ -165,7 +165,7 @@ impl Service {
         let allocations = runtime.heap.allocations();
         if let Some(stay) = &mut lock(&self.state).stay {
             if *SANITIZED && stay.allocations != allocations {
-                self.rings.close(true);
+                self.close(true);
             }
             if !send() {
                 return Ok(Some(End::Mark(stay.end.clone())));
@@ -196,7 +196,7 @@ impl Service {
         // Before anybody can dismiss it, so that every stay serves a request however short it is.
         assert!(send(), "rings close only under the state's lock");
         if self.is_shut.load(Relaxed) {
-            self.rings.close(false);
+            self.close(false);
         }
         drop(state);
         self.keeper.notify_one();
@@ -247,13 +247,19 @@ impl Service {
         let kept =
             state.stay.iter().flat_map(|stay| stay.held.values()).filter(|held| Arc::strong_count(held) == 1);
         if kept.map(|held| held.memory.bytes().max(4096)).sum::<usize>() > MOST_KEPT_BYTES {
-            self.rings.close(true);
+            self.close(true);
         }
         match &state.stay {
             _ if !self.line.is_empty() => Some(URGENT),
             Some(_) if self.is_present() => Some(DOZING),
             stay => stay.as_ref().map(|_| RELAXED),
         }
+    }
+
+    /// Closes the rings. The caller holds the state's lock.
+    fn close(&self, hurry: bool) {
+        self.rings.close(hurry);
+        self.keeper.notify_one();
     }
 
     /// The keeper's thread.
@@ -274,7 +280,14 @@ impl Service {
                 // A request tells it nothing, so it looks a few times for one.
                 (!left.is_zero()).then(|| left.min(idle / 4))
             });
-            state = sleep(&self.keeper, state, pause);
+            // A stream that waits for room cannot pause. The reactor would make room, but the driver may be holding it
+            // up until this very kernel has left.
+            let is_leaving =
+                !self.is_present() && state.stay.as_ref().is_some_and(|stay| !stay.end.is_done());
+            if is_leaving {
+                self.rings.collect_all();
+            }
+            state = sleep(&self.keeper, state, if is_leaving { Some(RELAXED) } else { pause });
         }
     }
 }

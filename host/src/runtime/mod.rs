@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | A future | Gives work to a stream under the [`Order`], or a request to a ring, and looks for its end | Yes, but not for a request to a kernel that is present |
 //! | The reactor | Wakes futures that stopped looking, frees what is finished with, and finds faults | Yes |
-//! | A resident kernel's keeper | Tells it when to leave | Never, so every such block ends |
+//! | A resident kernel's keeper | Tells it when to leave, and takes its items until it has | Never, so every such block ends |
 //! | The watchdog | Ends kernels that have passed the deadline | Never |
 
 mod allocation;

@@ -276,9 +276,11 @@ impl Driver for Cuda {
 
     fn release_unused(&self) -> Result<()> {
         self.enter()?;
-        self.finish_chores()?;
-        // SAFETY: the pool is never destroyed.
-        unsafe { call!(cuMemPoolTrimTo(self.pool.0, 0)) }
+        // SAFETY: the context is current, and the pool is never destroyed.
+        unsafe {
+            call!(cuCtxSynchronize())?;
+            call!(cuMemPoolTrimTo(self.pool.0, 0))
+        }
     }
 
     unsafe fn write_map(&self, to: u64, map: TensorMap) -> Result<()> {

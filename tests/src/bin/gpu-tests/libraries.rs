@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use cudarc::driver::{CudaContext, CudaSlice, result, sys};
 use fastrand::Rng;
 use gpu_host::{Device, LaunchConfig, Layout, Policy, Serving};
-use gpu_test_kernels::errands::scales;
+use gpu_test_kernels::errands::{Errand, errands, scales};
 use gpu_test_kernels::ops::scale_add;
 use gpu_test_kernels::plain::transpose;
 use gpu_test_kernels::resident::echo;
@@ -22,6 +22,7 @@ tests! {
     foreign_work_takes_its_place_among_streams: 0,
     our_frees_and_loads_end_under_traffic: 2 alone,
     foreign_frees_and_loads_end_under_traffic: 0 alone,
+    a_foreign_free_ends_while_a_stream_is_unread: 0 alone,
     any_ordinal_opens_or_says_why_not: 0,
 }
 
@@ -185,6 +186,24 @@ async fn foreign_frees_and_loads_end_under_traffic(device: Device, _: Rng) -> Re
     };
     let serving = forever().longest_stay(Duration::from_millis(100));
     under_traffic(&device, serving, async { tokio::task::spawn_blocking(foreign).await? }).await
+}
+
+async fn a_foreign_free_ends_while_a_stream_is_unread(device: Device, _: Rng) -> Result<()> {
+    let state = (device.ones::<u32>(1).await?, device.zeros::<u32>(2).await?);
+    let resident =
+        device.resident(errands(), state, forever().longest_stay(Duration::from_millis(200))).await?;
+    let mut items = resident.stream(Errand::Count { to: 100, answers: false });
+    ensure!(items.next().await.transpose()? == Some(0));
+    let free = || {
+        CudaContext::new(0)?.bind_to_thread()?;
+        // SAFETY: it is freed once, and never used.
+        unsafe { result::free_sync(result::malloc_sync(64 << 20)?) }
+    };
+    tokio::task::spawn_blocking(free).await??;
+    for expected in 1..100 {
+        ensure!(items.next().await.transpose()? == Some(expected));
+    }
+    Ok(())
 }
 
 async fn any_ordinal_opens_or_says_why_not(device: Device, _: Rng) -> Result<()> {

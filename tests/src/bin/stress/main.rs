@@ -16,7 +16,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 /// A round that takes longer than this has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
-const KINDS: [&str; 7] = ["task graphs", "spawn storms", "trees", "pipes", "shapes", "requests", "streams"];
+const KINDS: [&str; 7] = ["graphs", "storms", "trees", "pipes", "shapes", "requests", "streams"];
 const TASKS: &str = "tasks ran exactly once";
 
 /// Runs rounds of random work, each of one kind, until the time is up.
@@ -37,7 +37,10 @@ struct Options {
     /// auto, cuda or sim
     #[arg(long, default_value = "auto")]
     backend: Backend,
-    /// Give a GPU the small sizes that the simulator gets, as for compute-sanitizer
+    /// Run only the rounds of this kind
+    #[arg(long, value_parser = KINDS)]
+    only: Option<String>,
+    /// Give a GPU the simulator's small sizes, and resident kernels longer stays: for compute-sanitizer
     #[arg(long)]
     small: bool,
 }
@@ -94,15 +97,17 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<()> {
-    let device = Device::open_for(options.backend, gpu_test_kernels::stress::storm())?;
+    let opened = Device::open_for(options.backend, gpu_test_kernels::stress::storm())?;
     let first = options.seed.unwrap_or_else(|| fastrand::u32(..));
-    println!("Backend: {device}\nSeed: {first}");
+    println!("Backend: {opened}\nSeed: {first}");
     let seconds = options.seconds.or((options.rounds.or(options.tasks).is_none()).then_some(10));
     let bar =
         ProgressBar::new(1000).with_style(ProgressStyle::with_template("{bar:40} {percent:>3}% {msg}")?);
 
     let (start, mut covered, mut rounds) = (Instant::now(), BTreeMap::new(), [0; KINDS.len()]);
-    for seed in u64::from(first).. {
+    let kind_of = |seed: u64| (seed % KINDS.len() as u64) as usize;
+    let is_wanted = |seed: &u64| options.only.as_ref().is_none_or(|only| only == KINDS[kind_of(*seed)]);
+    for seed in (u64::from(first)..).filter(is_wanted) {
         let tasks = covered.get(TASKS).copied().unwrap_or(0);
         let done = [
             (start.elapsed().as_millis() as u64, seconds.map(|limit| limit.saturating_mul(1000))),
@@ -113,19 +118,23 @@ async fn run(options: Options) -> Result<()> {
             .into_iter()
             .filter_map(|(done, all)| Some((done * 1000).checked_div(all?).unwrap_or(1000)))
             .max();
-        let kind = seed as usize % KINDS.len();
+        let kind = kind_of(seed);
         bar.set_position(progress.unwrap_or(0));
         bar.set_message(format!("{} tasks, now {}", HumanCount(tasks), KINDS[kind]));
         if progress >= Some(1000) {
             break;
         }
         let mut rng = Rng::with_seed(seed);
-        let device = if device.is_simulated() { simulator(seed, &mut rng)? } else { device.clone() };
+        let device = if opened.is_simulated() { simulator(seed, &mut rng)? } else { opened.clone() };
         let round =
             Round { is_small: options.small || device.is_simulated(), device, rng, covered: &mut covered };
         play(round, kind).await.inspect_err(|_| bar.abandon()).with_context(|| {
             format!("in a round of {} (`--seed {seed} --rounds 1` has the same work)", KINDS[kind])
         })?;
+        if options.small {
+            // compute-sanitizer reports on a kernel only once the context has been synchronized.
+            opened.release_unused_memory()?;
+        }
         rounds[kind] += 1;
     }
     bar.finish_and_clear();
