@@ -163,7 +163,7 @@ impl Record {
     }
 
     pub fn task(self) -> u32 {
-        self.tag % (1 << Self::LINE) >> Self::TASK
+        (self.tag % (1 << Self::LINE)) >> Self::TASK
     }
 
     pub fn line(self) -> u32 {

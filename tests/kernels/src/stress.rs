@@ -103,7 +103,7 @@ pub mod fate {
 
 /// Whether a job is one of a run that is spawned with no wait. Half of the storms have none, so that workers run dry.
 fn floods(number: u32, seed: u32) -> bool {
-    (number / 64 % 2 == 0) & (seed >> 31 == 0)
+    (number / 64).is_multiple_of(2) & (seed >> 31 == 0)
 }
 
 #[task]

@@ -176,7 +176,10 @@ impl Races {
         let history = Some(Rc::new(vec![Stamp { what, ..issue.0.0 }]));
         let mut memory = self.memory();
         for bytes in runs {
-            let _ = memory.each_run(space, bytes, true, |cells, _| Ok(cells.fill(history.clone())));
+            let _ = memory.each_run(space, bytes, true, |cells, _| {
+                cells.fill(history.clone());
+                Ok(())
+            });
         }
     }
 
