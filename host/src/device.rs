@@ -194,7 +194,8 @@ impl Device {
     /// Ends the kernels that are running or queued, with [`Error::Aborted`]: the way out of a hang.
     ///
     /// A warp ends when it next waits for long, so one that loops without awaiting does not, unless
-    /// there is a [deadline](Self::set_deadline). The device stays usable, and what those kernels were writing is left half done.
+    /// there is a [deadline](Self::set_deadline). The device stays usable, and what those kernels were writing is left
+    /// half done.
     pub fn abort(&self) {
         self.runtime.abort_as(Error::Aborted);
     }

@@ -33,8 +33,9 @@ impl Device {
     /// doing. `None` takes the deadline away. `GPU_EXECUTOR_DEADLINE`, in seconds, sets it for a new device.
     ///
     /// A resident kernel has that long for each answer or streamed item, and to leave once it has nothing in hand. The
-    /// time starts again whenever earlier work ends, so waiting in a queue does not count. Whatever else is running or queued is aborted too, and fails with the same error. The device stays usable, unless a
-    /// loop inside a lane's closure has to be ended by a trap.
+    /// time starts again whenever earlier work ends, so waiting in a queue does not count. Whatever else is running or
+    /// queued is aborted too, and fails with the same error. The device stays usable, unless a loop inside a lane's
+    /// closure has to be ended by a trap.
     ///
     /// Kernels that are launched from now on keep a record of their tasks, and are slower for it.
     pub fn set_deadline(&self, deadline: Option<Duration>) -> Result<()> {

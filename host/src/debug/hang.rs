@@ -8,7 +8,7 @@ use gpu_executor::abi::probe::Kind;
 use gpu_executor::abi::{Image, WarpState};
 
 use super::tables::{self, Block, Role, State, Task};
-use super::{Texts, awaited, in_code, others};
+use super::{Texts, awaited, in_code, numbers, others};
 use crate::driver::Inspect;
 
 /// Blocks whose tasks are all alike are shown once. So many different ones are shown.
@@ -98,7 +98,7 @@ fn tasks_of(role: &Role, block: &Block, launch: &[Block], device: &dyn Inspect) 
         kernel: block.kernel,
         name: name.into(),
         block: block.index,
-        warps: role.warp..role.warp + role.warps,
+        warps: role.warps.clone(),
         state,
         site,
         others,
@@ -202,14 +202,4 @@ fn group<T: PartialEq>(items: impl Iterator<Item = (T, Range<u32>)>) -> Vec<(T, 
         }
     }
     groups
-}
-
-/// Such as "warp 4" or "blocks 0-3, 7".
-fn numbers(noun: &str, places: &[Range<u32>]) -> String {
-    let each = |place: &Range<u32>| match place.len() {
-        1 => place.start.to_string(),
-        _ => format!("{}-{}", place.start, place.end - 1),
-    };
-    let plural = if places.iter().map(Range::len).sum::<usize>() == 1 { "" } else { "s" };
-    format!("{noun}{plural} {}", places.iter().map(each).collect::<Vec<_>>().join(", "))
 }

@@ -17,6 +17,7 @@ mod timeline;
 mod trace;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -130,6 +131,16 @@ impl<'a> Texts<'a> {
 /// A kernel's name in backticks, and [`GRAPH`] as it is.
 fn in_code(kernel: &str) -> String {
     if kernel == GRAPH { kernel.into() } else { format!("`{kernel}`") }
+}
+
+/// Such as "warp 4" or "blocks 0-3, 7".
+fn numbers(noun: &str, places: &[Range<u32>]) -> String {
+    let each = |place: &Range<u32>| match place.len() {
+        1 => place.start.to_string(),
+        _ => format!("{}-{}", place.start, place.end - 1),
+    };
+    let plural = if places.iter().map(Range::len).sum::<usize>() == 1 { "" } else { "s" };
+    format!("{noun}{plural} {}", places.iter().map(each).collect::<Vec<_>>().join(", "))
 }
 
 /// The part of shared memory that a record is about.

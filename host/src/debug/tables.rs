@@ -1,11 +1,12 @@
 //! From the tables of warps to the state of their tasks.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use gpu_executor::abi::probe::{Kind, Record, slot};
 use gpu_executor::abi::{FILE, Image, Part, WarpState};
 
-use super::Texts;
+use super::{Texts, numbers};
 
 pub struct Block {
     pub kernel: &'static str,
@@ -17,8 +18,7 @@ pub struct Block {
 
 /// A warp, or a warpgroup as its first warp has it.
 pub struct Role {
-    pub warp: u32,
-    pub warps: u32,
+    pub warps: Range<u32>,
     /// Those that have ended too, unless a later job has their slot.
     pub tasks: Vec<Task>,
     /// What its tasks have done, the oldest first.
@@ -61,14 +61,19 @@ pub fn read(kernels: &[Image], [earlier, later]: [&[WarpState]; 2], texts: &mut 
         if warp % warps != 0 {
             continue;
         }
-        if blocks
-            .last()
-            .is_none_or(|last| (last.kernel, last.launch, last.index) != (image.name, launch, index))
-        {
-            blocks.push(Block { kernel: image.name, launch, index, parts: image.parts(), roles: Vec::new() });
+        let role = role(state, earlier.get(&key).copied(), warp..warp + warps, texts);
+        match blocks.last_mut() {
+            Some(last) if (last.kernel, last.launch, last.index) == (image.name, launch, index) => {
+                last.roles.push(role)
+            }
+            _ => blocks.push(Block {
+                kernel: image.name,
+                launch,
+                index,
+                parts: image.parts(),
+                roles: vec![role],
+            }),
         }
-        let role = role(state, earlier.get(&key).copied(), warps, texts);
-        blocks.last_mut().into_iter().zip([role]).for_each(|(block, role)| block.roles.push(role));
     }
     blocks
 }
@@ -78,7 +83,7 @@ fn name(state: &WarpState) -> (u32, u64, u32, u32) {
     (kernel, state.begin.text, block, state.begin.value)
 }
 
-fn role(state: &WarpState, earlier: Option<&WarpState>, warps: u32, texts: &mut Texts) -> Role {
+fn role(state: &WarpState, earlier: Option<&WarpState>, warps: Range<u32>, texts: &mut Texts) -> Role {
     // A table is not cleared for the next warp that has it.
     let is_own = |record: &Record| record.time > state.begin.time && record.kind() != Kind::Nothing;
     let (slots, rest) = state.records.split_at(slot::HOLD as usize);
@@ -90,13 +95,13 @@ fn role(state: &WarpState, earlier: Option<&WarpState>, warps: u32, texts: &mut 
         let Some(start) = Some(slots[slot::NAME as usize]).filter(is_own) else { continue };
         let resume = (number * slot::PER_TASK + slot::RESUME) as usize;
         let has_moved = earlier.is_none_or(|earlier| earlier.records[resume] != state.records[resume]);
-        tasks.push(Task { has_moved, ..task(number, start, slots, texts) });
+        tasks.push(task(number, start, slots, has_moved, texts));
     }
     let has_ended = deeds.iter().any(|deed| deed.kind() == Kind::End);
-    Role { warp: state.begin.value, warps, tasks, deeds, has_ended }
+    Role { warps, tasks, deeds, has_ended }
 }
 
-fn task(number: u32, start: Record, slots: &[Record], texts: &mut Texts) -> Task {
+fn task(number: u32, start: Record, slots: &[Record], has_moved: bool, texts: &mut Texts) -> Task {
     let (resume, suspend) = (slots[slot::RESUME as usize], slots[slot::SUSPEND as usize]);
     let state = match suspend.kind() {
         _ if resume.time < start.time => State::New,
@@ -118,7 +123,7 @@ fn task(number: u32, start: Record, slots: &[Record], texts: &mut Texts) -> Task
         details.iter().map(|detail| (texts.get(**detail).to_string(), detail.line())).collect();
     let site = sites.into_iter().find(|(file, _)| !is_library(file));
     let waits = details.into_iter().copied().filter(|detail| detail.kind().is_wait()).collect();
-    Task { number, name: texts.task(start), job: start.object, state, has_moved: false, waits, site }
+    Task { number, name: texts.task(start), job: start.object, state, has_moved, waits, site }
 }
 
 /// Whether a file is the executor's, or that of a combinator which the kernel's author only uses.
@@ -131,10 +136,7 @@ pub fn is_library(file: &str) -> bool {
 impl Role {
     /// "warp 4" or "warps 0-3".
     pub fn place(&self) -> String {
-        match self.warps {
-            1 => format!("warp {}", self.warp),
-            warps => format!("warps {}-{}", self.warp, self.warp + warps - 1),
-        }
+        numbers("warp", std::slice::from_ref(&self.warps))
     }
 
     pub fn task(&self, number: u32) -> Option<&Task> {
