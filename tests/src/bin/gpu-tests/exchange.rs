@@ -36,7 +36,8 @@ async fn blocks_that_cannot_all_run_are_refused(device: Device, _: Rng) -> Resul
 }
 
 async fn a_second_writer_is_caught(device: Device, mut rng: Rng) -> Result<()> {
-    if !device.is_simulated() {
+    // Lanes that store the same values twice do not race.
+    if !device.is_simulated() || device.is_portable() {
         return write_twice(&device, "two tasks published the same tile").await;
     }
     // The race checks find it first.
