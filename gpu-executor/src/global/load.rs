@@ -3,7 +3,7 @@
 use core::hint::select_unpredictable;
 
 use super::{GlobalTile, Matrix};
-use crate::arch::{self, BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, copy, pair, shared, swizzle};
+use crate::arch::{self, BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, Lane, copy, pair, shared, swizzle};
 use crate::pipe::{Fill, Filling};
 use crate::{Element, Order, Tile, Warp, unroll};
 
@@ -29,10 +29,15 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
         filling.may_copy = true;
         if map == 0 {
             let aligned = self.matrix.is_aligned();
-            tile.view().each_box(|to, row, column| match aligned {
-                true => load_by_units(self.matrix, to, top + row, left + column),
-                false => load_by_lanes(self.matrix, to, |down| top + row + down, left + column),
-            });
+            let (rows, columns) = O::stored(ROWS, COLUMNS);
+            if arch::is_portable() && aligned && is_inside(self.matrix, (top, left), (rows, columns)) {
+                load_whole(self.matrix, tile, top, left);
+            } else {
+                tile.view().each_box(|to, row, column| match aligned {
+                    true => load_by_units(self.matrix, to, top + row, left + column),
+                    false => load_by_lanes(self.matrix, to, |down| top + row + down, left + column),
+                });
+            }
             if aligned && (T::BYTES == 4 || arch::is_portable()) {
                 copy::hold_for_units(filling.barrier);
                 filling.unit_bytes += ROWS * COLUMNS * T::BYTES;
@@ -68,32 +73,72 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
     }
 }
 
+fn is_inside<T: Element>(matrix: Matrix<T, impl Order>, (top, left): (u32, u32), size: (u32, u32)) -> bool {
+    matrix.raw.rows.saturating_sub(top) >= size.0 && matrix.raw.columns.saturating_sub(left) >= size.1
+}
+
+/// Starts to load a tile that lies inside an aligned matrix. One warp's instructions are the limit of a portable GEMM,
+/// and this takes about two for each 512 bytes.
+#[inline]
+fn load_whole<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order>(
+    matrix: Matrix<T, O>,
+    tile: &Tile<T, ROWS, COLUMNS, O>,
+    top: u32,
+    left: u32,
+) {
+    arch::per_lane(|lane| {
+        let units = Units::of(lane, matrix, top, left);
+        tile.view().each_box(|to, row, column| {
+            seq_macro::seq!(TURN in 0..16 { units.load::<T>(to, row + TURN * 4, column, None); });
+        });
+    });
+}
+
 /// Starts to load a box of an aligned matrix that has no tensor map, such as a request's payload.
 fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, to: u32, top: u32, left: u32) {
     let (rows, columns) = (matrix.raw.rows.saturating_sub(top), matrix.raw.columns.saturating_sub(left));
-    let stride = u64::from(matrix.raw.stride) * u64::from(T::BYTES);
     // A unit that may be cut short takes four times the instructions.
-    let is_whole = rows >= BOX_ROWS && columns >= BOX_WIDTH / T::BYTES;
+    let is_whole = is_inside(matrix, (top, left), (BOX_ROWS, BOX_WIDTH / T::BYTES));
     arch::per_lane(|lane| {
-        // Or all 16 places would be worked out ahead of a loader's loops, and crowd its few registers.
-        let index = arch::opaque(lane.index());
-        let (row, byte) = (index / 8, index % 8 * 16);
-        let (first, mut address) = (swizzle(row, byte), matrix.locate(top + row, left + byte / T::BYTES).1);
-        let mut load = |turn: u32, bytes: Option<u32>| {
-            let down = turn * 4;
-            // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
-            unsafe { copy::load_unit(to + (first ^ (down % 8 * 16)) + down * BOX_WIDTH, address, bytes) };
-            address = address.wrapping_add(4 * stride);
-        };
+        let units = Units::of(lane, matrix, top, left);
         if is_whole {
-            seq_macro::seq!(TURN in 0..16 { load(TURN, None); });
+            seq_macro::seq!(TURN in 0..16 { units.load::<T>(to, TURN * 4, 0, None); });
         } else {
-            let bytes = columns.saturating_sub(byte / T::BYTES).min(16 / T::BYTES) * T::BYTES;
+            let bytes = columns.saturating_sub(units.byte / T::BYTES).min(16 / T::BYTES) * T::BYTES;
             for turn in 0..arch::opaque(BOX_ROWS) / 4 {
-                load(turn, Some(if row + turn * 4 < rows { bytes } else { 0 }));
+                units.load::<T>(to, turn * 4, 0, Some(if units.row + turn * 4 < rows { bytes } else { 0 }));
             }
         }
     });
+}
+
+/// A lane's 16 bytes of the first four rows of a tile.
+#[derive(Clone, Copy)]
+struct Units {
+    row: u32,
+    byte: u32,
+    address: u64,
+    stride: u32,
+}
+
+impl Units {
+    #[inline]
+    fn of<T: Element>(lane: Lane, matrix: Matrix<T, impl Order>, top: u32, left: u32) -> Self {
+        // Or all the places would be worked out ahead of a loader's loops, and crowd its few registers.
+        let index = arch::opaque(lane.index());
+        let (row, byte) = (index / 8, index % 8 * 16);
+        let address = matrix.locate(top + row, left + byte / T::BYTES).1;
+        Self { row, byte, address, stride: matrix.raw.stride }
+    }
+
+    /// Starts to load the unit so far `down` and `across` from there, into its box at `to`.
+    #[inline]
+    fn load<T: Element>(self, to: u32, down: u32, across: u32, bytes: Option<u32>) {
+        let place = (swizzle(self.row, self.byte) ^ (down % 8 * 16)) + down % BOX_ROWS * BOX_WIDTH;
+        let offset = u64::from(self.stride) * u64::from(down * T::BYTES) + u64::from(across * T::BYTES);
+        // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
+        unsafe { copy::load_unit(to + place, self.address.wrapping_add(offset), bytes) };
+    }
 }
 
 /// Loads a box of a matrix that the copy engine cannot address. Each lane moves one word of each row, and `source`

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use super::{GlobalTile, Matrix};
 use crate::arch::{self, BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, LANES, copy, global, shared, swizzle};
 use crate::shared::{Owned, Place, Resource};
-use crate::{Columns, Element, Float, RegisterTile, Share, Warpgroup, Width, group};
+use crate::{Columns, Element, Float, RegisterTile, Share, Warpgroup, Width, group, unroll};
 
 /// Shared memory through which a warpgroup's register tiles reach global memory: `BOXES` of 8 KiB.
 ///
@@ -78,11 +78,34 @@ pub(super) fn store_box<T: Element>(matrix: Matrix<T>, from: u32, corner: Corner
     let (raw, Corner { row: top, column: left, .. }) = (matrix.raw, corner);
     // The copy engine writes whole 16-byte units, even past the end of a row.
     let overruns = !raw.columns.is_multiple_of(16 / T::BYTES) && left + BOX_WIDTH / T::BYTES > raw.columns;
-    if raw.map == 0 || overruns {
+    if arch::is_portable() && matrix.is_aligned() && !overruns {
+        store_by_units(matrix, from, top, left, warps);
+    } else if raw.map == 0 || overruns {
         store_by_lanes(matrix, from, top, left, warps);
     } else if leads {
         // SAFETY: the block acquired the map when the matrix arrived, and no row is overrun.
         unsafe { copy::store(from, raw.map, corner) };
+    }
+}
+
+/// Each warp takes four rows at a time, and each lane 16 bytes of them.
+#[inline]
+fn store_by_units<T: Element>(matrix: Matrix<T>, from: u32, top: u32, left: u32, warps: u32) {
+    const AT_ONCE: usize = 4;
+    let first = arch::warp() % warps * (BOX_ROWS / warps);
+    for step in 0..BOX_ROWS / warps / (4 * AT_ONCE as u32) {
+        arch::per_lane(|lane| {
+            // Or the places would be worked out ahead of the multiplies, and crowd their sums.
+            let index = arch::opaque(lane.index());
+            let row = |turn: usize| first + (step * AT_ONCE as u32 + turn as u32) * 4 + index / 8;
+            let byte = index % 8 * 16;
+            let units: [_; AT_ONCE] = unroll(|turn| shared::load_four(from + swizzle(row(turn), byte)));
+            unroll::<_, AT_ONCE>(|turn| {
+                let (inside, address) = matrix.locate(top + row(turn), left + byte / T::BYTES);
+                // SAFETY: the unit is aligned, and no row ends inside one of this box's.
+                unsafe { global::store_four_if(inside, address, units[turn]) };
+            });
+        });
     }
 }
 
