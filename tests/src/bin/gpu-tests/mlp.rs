@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
@@ -22,6 +23,7 @@ tests! {
     infinity_does_not_leak_through_padding: 1,
     concurrent_requests_of_mixed_sizes: 3,
     alternated_inputs_give_identical_bits: 2,
+    idle_blocks_do_not_hold_up_a_request: 0,
     two_models_serve_at_once_while_one_is_replaced: 2,
 }
 
@@ -186,6 +188,23 @@ async fn alternated_inputs_give_identical_bits(device: Device, mut rng: Rng) -> 
             );
         }
     }
+    Ok(())
+}
+
+/// One block serves it from mapped memory, while every other warp of the grid waits and now and then reads the host's
+/// abort flag.
+async fn idle_blocks_do_not_hold_up_a_request(device: Device, mut rng: Rng) -> Result<()> {
+    let model = random_model(&mut rng, &[64, 100, 70, 10]);
+    let (mlp, input) = (Mlp::start(&device, &model, Dtype::Bf16).await?, batch(&mut rng, 40, &model));
+    let mut times = Vec::new();
+    for _ in 0..1000 {
+        let start = Instant::now();
+        mlp.infer(&input).await?;
+        times.push(start.elapsed());
+    }
+    times.sort();
+    measured(format_args!("a request takes {:?} at the median, and {:?} at p99", times[500], times[990]));
+    ensure!(times[500] < Duration::from_millis(1), "a request takes {:?}", times[500]);
     Ok(())
 }
 
