@@ -123,6 +123,14 @@ pub trait Multiply {
     const IN_QUADRANTS: bool = false;
 }
 
+/// Which 16 columns of a product a multiply takes, and the descriptors of the product's first. The portable path finds its
+/// addresses from these, so that ptxas sees what all of a product's have in common.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub index: u32,
+    pub first: [u64; 2],
+}
+
 /// What a kernel fixes at compile time.
 pub trait Resources {
     const THREADS: u32;

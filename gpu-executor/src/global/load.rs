@@ -27,21 +27,18 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
         let (top, left) = O::stored(self.row, self.column);
         let map = self.matrix.raw.map;
         filling.may_copy = true;
+        let (aligned, size) = (self.matrix.is_aligned(), O::stored(ROWS, COLUMNS));
+        if arch::is_portable() && aligned & is_inside(self.matrix, (top, left), size) {
+            load_whole(self.matrix, tile, top, left);
+            return hold_for_units(filling, ROWS * COLUMNS * T::BYTES);
+        }
         if map == 0 {
-            let aligned = self.matrix.is_aligned();
-            let (rows, columns) = O::stored(ROWS, COLUMNS);
-            if arch::is_portable() && aligned && is_inside(self.matrix, (top, left), (rows, columns)) {
-                load_whole(self.matrix, tile, top, left);
-            } else {
-                tile.view().each_box(|to, row, column| match aligned {
-                    true => load_by_units(self.matrix, to, top + row, left + column),
-                    false => load_by_lanes(self.matrix, to, |down| top + row + down, left + column),
-                });
-            }
+            tile.view().each_box(|to, row, column| match aligned {
+                true => load_by_units(self.matrix, to, top + row, left + column),
+                false => load_by_lanes(self.matrix, to, |down| top + row + down, left + column),
+            });
             if aligned && (T::BYTES == 4 || arch::is_portable()) {
-                copy::hold_for_units(filling.barrier);
-                filling.unit_bytes += ROWS * COLUMNS * T::BYTES;
-                arch::sync_warp();
+                hold_for_units(filling, ROWS * COLUMNS * T::BYTES);
             } else {
                 // Hopper's tensor cores may read it, for which a fence must follow the copies.
                 copy::wait_units();
@@ -73,12 +70,19 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
     }
 }
 
+#[inline]
+fn hold_for_units(filling: &mut Filling, bytes: u32) {
+    copy::hold_for_units(filling.barrier);
+    filling.unit_bytes += bytes;
+    arch::sync_warp();
+}
+
 fn is_inside<T: Element>(matrix: Matrix<T, impl Order>, (top, left): (u32, u32), size: (u32, u32)) -> bool {
     matrix.raw.rows.saturating_sub(top) >= size.0 && matrix.raw.columns.saturating_sub(left) >= size.1
 }
 
 /// Starts to load a tile that lies inside an aligned matrix. One warp's instructions are the limit of a portable GEMM,
-/// and this takes about two for each 512 bytes.
+/// and this takes about three for each 512 bytes.
 #[inline]
 fn load_whole<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order>(
     matrix: Matrix<T, O>,
@@ -87,9 +91,13 @@ fn load_whole<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order>(
     left: u32,
 ) {
     arch::per_lane(|lane| {
-        let units = Units::of(lane, matrix, top, left);
+        let mut units = Units::of(lane, matrix, top, left);
+        let corner = units.address;
         tile.view().each_box(|to, row, column| {
-            seq_macro::seq!(TURN in 0..16 { units.load::<T>(to, row + TURN * 4, column, None); });
+            if row == 0 {
+                units.address = corner.wrapping_add((column * T::BYTES).into());
+            }
+            seq_macro::seq!(TURN in 0..16 { units.load(to, TURN, None); });
         });
     });
 }
@@ -100,25 +108,24 @@ fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, to: u32, top: u32, l
     // A unit that may be cut short takes four times the instructions.
     let is_whole = is_inside(matrix, (top, left), (BOX_ROWS, BOX_WIDTH / T::BYTES));
     arch::per_lane(|lane| {
-        let units = Units::of(lane, matrix, top, left);
+        let mut units = Units::of(lane, matrix, top, left);
         if is_whole {
-            seq_macro::seq!(TURN in 0..16 { units.load::<T>(to, TURN * 4, 0, None); });
+            seq_macro::seq!(TURN in 0..16 { units.load(to, TURN, None); });
         } else {
             let bytes = columns.saturating_sub(units.byte / T::BYTES).min(16 / T::BYTES) * T::BYTES;
             for turn in 0..arch::opaque(BOX_ROWS) / 4 {
-                units.load::<T>(to, turn * 4, 0, Some(if units.row + turn * 4 < rows { bytes } else { 0 }));
+                units.load(to, turn, Some(if units.row + turn * 4 < rows { bytes } else { 0 }));
             }
         }
     });
 }
 
-/// A lane's 16 bytes of the first four rows of a tile.
-#[derive(Clone, Copy)]
+/// A lane's 16 bytes in each four rows of a tile, from the top down.
 struct Units {
     row: u32,
     byte: u32,
     address: u64,
-    stride: u32,
+    step: u64,
 }
 
 impl Units {
@@ -128,16 +135,16 @@ impl Units {
         let index = arch::opaque(lane.index());
         let (row, byte) = (index / 8, index % 8 * 16);
         let address = matrix.locate(top + row, left + byte / T::BYTES).1;
-        Self { row, byte, address, stride: matrix.raw.stride }
+        Self { row, byte, address, step: u64::from(matrix.raw.stride) * u64::from(4 * T::BYTES) }
     }
 
-    /// Starts to load the unit so far `down` and `across` from there, into its box at `to`.
+    /// Starts to load the next unit, which has this `turn` in its box at `to`.
     #[inline]
-    fn load<T: Element>(self, to: u32, down: u32, across: u32, bytes: Option<u32>) {
-        let place = (swizzle(self.row, self.byte) ^ (down % 8 * 16)) + down % BOX_ROWS * BOX_WIDTH;
-        let offset = u64::from(self.stride) * u64::from(down * T::BYTES) + u64::from(across * T::BYTES);
+    fn load(&mut self, to: u32, turn: u32, bytes: Option<u32>) {
+        let place = (swizzle(self.row, self.byte) ^ (turn % 2 * 64)) + turn * 4 * BOX_WIDTH;
         // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
-        unsafe { copy::load_unit(to + place, self.address.wrapping_add(offset), bytes) };
+        unsafe { copy::load_unit(to + place, self.address, bytes) };
+        self.address = copy::advance(self.address, self.step);
     }
 }
 

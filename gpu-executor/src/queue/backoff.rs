@@ -8,6 +8,9 @@ const SPINS: u32 = 64;
 const LONGEST_SLEEP_NS: u32 = 256;
 /// The abort flag lies in host memory, too far to read often.
 const ABORT_EVERY: u32 = 2048;
+/// The same where the portable path cannot suspend a wait. If a whole grid of idle warps read it more often, they would hold
+/// up every read of host memory for milliseconds.
+const ABORT_EVERY_UNSUSPENDED: u32 = 16 * ABORT_EVERY;
 
 #[derive(Default)]
 pub struct Backoff {
@@ -19,15 +22,16 @@ impl Backoff {
         self.rounds
     }
 
-    /// Ends a fruitless round. `suspended` says that it already slept, and `outside` that it looked at
+    /// Ends a fruitless round. `suspends` says that Hopper slept in it, and `outside` that it looked at
     /// something that changes with no help from the kernel. Tells whether the host has asked to abort.
     #[inline]
     #[must_use]
-    pub fn snooze(&mut self, suspended: bool, outside: bool) -> bool {
+    pub fn snooze(&mut self, suspends: bool, outside: bool) -> bool {
         self.rounds = self.rounds.wrapping_add(1);
         arch::expect_outside_if(outside);
-        arch::idle(if suspended { 0 } else { self.rounds.saturating_sub(SPINS).min(LONGEST_SLEEP_NS) });
-        aborting(self.rounds)
+        let slept = suspends && !arch::is_portable();
+        arch::idle(if slept { 0 } else { self.rounds.saturating_sub(SPINS).min(LONGEST_SLEEP_NS) });
+        (slept == suspends || self.rounds.is_multiple_of(ABORT_EVERY_UNSUSPENDED)) && aborting(self.rounds)
     }
 }
 

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use super::{Columns, Operand, Order, RowMajor, View, Width};
 use crate::Float;
 use crate::arch::wgmma::{self, Registers, Sums};
-use crate::arch::{Format, Multiply};
+use crate::arch::{Format, Multiply, Step};
 
 /// Starts a product as one batch. It is told whether the sums are still zero.
 pub trait Issue<R>: FnOnce(&mut Sums<R>, bool) {}
@@ -29,10 +29,11 @@ pub fn shared<
     let (a, b) = (a.descriptors(), b.descriptors());
     move |sums: &mut Sums<R>, are_zero| {
         wgmma::fence();
-        for step in 0..K / 16 {
-            match are_zero && step == 0 {
-                true => sums.multiply::<Operands<T, A, B, true, IN_QUADRANTS>>(a(0), b(0)),
-                false => sums.multiply::<Operands<T, A, B, false, IN_QUADRANTS>>(a(step * 16), b(step * 16)),
+        for index in 0..K / 16 {
+            let (a, b, step) = (a(index * 16), b(index * 16), Step { index, first: [a(0), b(0)] });
+            match are_zero && index == 0 {
+                true => sums.multiply::<Operands<T, A, B, true, IN_QUADRANTS>>(a, b, step),
+                false => sums.multiply::<Operands<T, A, B, false, IN_QUADRANTS>>(a, b, step),
             }
         }
         wgmma::commit();

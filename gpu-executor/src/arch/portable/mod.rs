@@ -34,7 +34,7 @@ const TWINS: [(&str, Twin); 23] = [
     ("wgmma.", Twin::Nothing),
     ("elect.sync _|", Twin::Made(elect)),
     ("stmatrix.sync.aligned.m8n8.x4.shared.b16", Twin::Made(store_matrices)),
-    ("mbarrier.try_wait", Twin::Made(try_wait)),
+    ("mbarrier.try_wait", Twin::Made(|rest| format!("mbarrier.test_wait{rest};"))),
     ("mbarrier.arrive.expect_tx.shared::cta.b64", Twin::Made(arrive)),
     ("mbarrier.arrive.expect_tx.shared::cluster", Twin::Nothing),
     ("mbarrier.arrive.shared::cluster", Twin::Nothing),
@@ -116,16 +116,6 @@ fn elect(rest: &str) -> String {
     let (is_elected, mask) = (operands[0], operands[1]);
     format!(
         "{{ .reg .b32 lower; mov.u32 lower, %lanemask_lt; and.b32 lower, lower, {mask}; setp.eq.u32 {is_elected}, lower, 0; }}"
-    )
-}
-
-/// Keeps trying for some microseconds. A wait looks for an abort after so many rounds, and if those were shorter, a grid of
-/// idle warps would hold up every read of host memory for milliseconds.
-fn try_wait(rest: &str) -> String {
-    format!(
-        "{{ .reg .b32 tries; .reg .pred more; mov.u32 tries, 0;
-        again: mbarrier.test_wait{rest}; vote.sync.all.pred p, p, -1; @p bra.uni over;
-        nanosleep.u32 64; add.u32 tries, tries, 1; setp.lt.u32 more, tries, 64; @more bra.uni again; over: }}"
     )
 }
 

@@ -1,5 +1,6 @@
 //! A warpgroup's multiply as each warp's own: `ldmatrix` and `mma.sync`, for the 16 rows or the quadrant that it holds.
 
+use std::fmt::Display;
 use std::format;
 use std::string::String;
 
@@ -9,7 +10,8 @@ use crate::arch::BOX_WIDTH;
 /// The bytes from 16 lines of a tile in shared memory to the next 16.
 const LINES: u32 = 16 * BOX_WIDTH;
 
-/// `rest` is a shape and types, the sums, A as a descriptor or four registers, B's descriptor, and then flags.
+/// `rest` is a shape and types, the sums, A as a descriptor or four registers, B's descriptor, and then flags. With two
+/// descriptors, a comment adds the layout of the sums and the multiply's `Step`.
 pub fn expand(rest: &str) -> String {
     let (kind, rest) = rest.split_once(' ').unwrap_or_default();
     let (sums, rest) = rest.split_once('}').unwrap_or_default();
@@ -19,15 +21,15 @@ pub fn expand(rest: &str) -> String {
         mov.u32 thread, %tid.x; bfe.u32 warp, thread, 5, 2;",
     );
     // Each band is 16 rows, with its part of the sums.
-    let (b, adds, is_transposed, bands) = match operands(rest)[..] {
-        [a, b, adds, _, _, a_is_transposed, is_transposed, "/*", in_quadrants, "*/"] => {
+    let (b, depth, adds, is_transposed, bands) = match operands(rest)[..] {
+        [_, _, adds, _, _, a_is_transposed, is_transposed, "/*", in_quadrants, depth, a, b, "*/"] => {
             let bands = if in_quadrants == "1" { 2 } else { 1 };
-            code += &load_a(a, a_is_transposed == "1", bands);
-            (b, adds, is_transposed == "1", bands)
+            code += &load_a(a, depth, a_is_transposed == "1", bands);
+            (b, depth, adds, is_transposed == "1", bands)
         }
         [a0, a1, a2, a3, b, adds, _, _, is_transposed] => {
             code += &format!("mov.b32 a0, {a0}; mov.b32 a1, {a1}; mov.b32 a2, {a2}; mov.b32 a3, {a3};");
-            (b, adds, is_transposed == "1", 1)
+            (b, "0", adds, is_transposed == "1", 1)
         }
         // Not one of this library's. The driver will name it.
         _ => return format!("wgmma.mma_async.sync.aligned.{kind};"),
@@ -36,11 +38,13 @@ pub fn expand(rest: &str) -> String {
     // Each step is 16 columns.
     let steps = sums.len() as u32 / 8 / bands;
     if bands == 2 {
-        code += &format!("and.b32 warp, warp, 1; {}", advance("at", is_transposed, "warp", steps));
+        code += &format!("and.b32 warp, warp, 1; mul.lo.u32 warp, warp, {steps};");
+        code += &advance("at", is_transposed, "warp");
     }
+    code += &advance("at", !is_transposed, depth);
     for step in 0..steps {
         let suffix = if is_transposed { ".trans" } else { "" };
-        code += &advance("own", is_transposed, "1", step);
+        code += &advance("own", is_transposed, step);
         code += &format!("ldmatrix.sync.aligned.m8n8.x4{suffix}.shared.b16 {{b0, b1, b2, b3}}, [own];");
         for band in 0..bands {
             let (sums, a) = (&sums[(band * steps + step) as usize * 8..][..8], registers_of_a(band));
@@ -60,27 +64,27 @@ fn registers_of_a(band: u32) -> &'static str {
     ["{a0, a1, a2, a3}", "{a4, a5, a6, a7}"][band as usize]
 }
 
-fn load_a(descriptor: &str, is_transposed: bool, bands: u32) -> String {
+fn load_a(descriptor: &str, depth: &str, is_transposed: bool, bands: u32) -> String {
     let (pitch, suffix) = if is_transposed { (32, ".trans") } else { (LINES, "") };
     let mut code = format!("and.b32 own, warp, {}; mul.lo.u32 own, own, {pitch};", 4 - bands);
     code += &address(descriptor, !is_transposed);
+    code += &advance("at", !is_transposed, depth);
     for band in 0..bands {
-        code += &advance("own", is_transposed, "1", band);
+        code += &advance("own", is_transposed, band);
         code += &format!("ldmatrix.sync.aligned.m8n8.x4{suffix}.shared.b16 {}, [own];", registers_of_a(band));
     }
     code
 }
 
-/// Puts in `to` the address that lies so many `steps` on from `at`, if `flag` is 1. Those steps share no bit with
-/// the ones that `at` has taken.
-fn advance(to: &str, is_transposed: bool, flag: &str, steps: u32) -> String {
-    match is_transposed {
+/// Puts in `to` the address that lies so many `steps` of 16 elements from `at`, `along` its lines or across them. Those
+/// steps share no bit with the ones that `at` has taken.
+fn advance(to: &str, along: bool, steps: impl Display) -> String {
+    match along {
         true => format!(
-            "mul.lo.u32 low, {flag}, {}; xor.b32 {to}, at, low; mul.lo.u32 low, {flag}, {}; mad.lo.u32 {to}, panel, low, {to};",
-            steps % 4 * 32,
-            steps / 4
+            "and.b32 low, {steps}, 3; shl.b32 low, low, 5; xor.b32 {to}, at, low;
+            shr.u32 low, {steps}, 2; mad.lo.u32 {to}, panel, low, {to};"
         ),
-        false => format!("mad.lo.u32 {to}, {flag}, {}, at;", steps * LINES),
+        false => format!("mad.lo.u32 {to}, {steps}, {LINES}, at;"),
     }
 }
 
@@ -88,13 +92,14 @@ fn advance(to: &str, is_transposed: bool, flag: &str, steps: u32) -> String {
 /// the operand. The four matrices go `down` those and then across, or the other way.
 fn address(descriptor: &str, down: bool) -> String {
     let (lower, right) = if down { (3, 4) } else { (4, 3) };
-    // What differs by lane comes first, so that ptxas works it out once for all of a stage's multiplies.
+    // An operand starts with a box, so its address leaves the swizzle alone.
     format!(
         "bfe.u32 low, thread, {lower}, 1; mad.lo.u32 own, low, {}, own;
         bfe.u32 low, thread, {right}, 1; mad.lo.u32 own, low, 16, own;
-        and.b32 swizzle, thread, 7; mad.lo.u32 own, swizzle, {BOX_WIDTH}, own; shl.b32 swizzle, swizzle, 4;
+        and.b32 swizzle, thread, 7; mad.lo.u32 own, swizzle, {BOX_WIDTH}, own;
+        shl.b32 swizzle, swizzle, 4; xor.b32 own, own, swizzle;
         cvt.u32.u64 low, {descriptor}; bfe.u32 panel, low, 16, 14; shl.b32 panel, panel, 4;
-        and.b32 at, low, 0x3fff; mad.lo.u32 at, at, 16, own; xor.b32 at, at, swizzle;",
+        and.b32 at, low, 0x3fff; mad.lo.u32 at, at, 16, own;",
         LINES / 2
     )
 }

@@ -83,6 +83,13 @@ pub unsafe fn load_unit(to: u32, address: u64, bytes: Option<u32>) {
     }
 }
 
+/// Adds by halves. ptxas would make a plain sum a wide multiply, which is slower beside busy tensor cores.
+#[inline]
+pub fn advance(address: u64, step: u64) -> u64 {
+    pure!(reg64, "{{ .reg .b32 a, b, c, d; mov.b64 {{a, b}}, {}; mov.b64 {{c, d}}, {};
+        add.cc.u32 a, a, c; addc.u32 b, b, d; mov.b64 {out}, {{a, b}}; }}", in(reg64) address, in(reg64) step)
+}
+
 /// Waits until the units that this lane started have landed.
 #[inline]
 pub fn wait_units() {

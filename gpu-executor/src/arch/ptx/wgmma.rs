@@ -6,14 +6,14 @@ use core::marker::PhantomData;
 use seq_macro::seq;
 
 use super::{Lanes, per_lane};
-use crate::arch::{Format, Multiply};
+use crate::arch::{Format, Multiply, Step};
 
 /// A lane's `N / 2` sums, with the instructions that name them all.
 pub trait Registers: Copy + AsRef<[Lanes<f32>]> + AsMut<[Lanes<f32>]> + 'static {
     fn zeroed() -> Self;
     /// Calls `f` with each index below `N / 8`. Unrolled: a variable index would put the sums in memory.
     fn each_block(f: impl FnMut(usize));
-    fn multiply<M: Multiply>(&mut self, a: u64, b: u64);
+    fn multiply<M: Multiply>(&mut self, a: u64, b: u64, step: Step);
     fn multiply_registers<M: Multiply>(&mut self, a: [u32; 4], b: u64);
     fn pin(&mut self);
 }
@@ -32,10 +32,10 @@ macro_rules! registers {
             }
 
             #[inline(always)]
-            fn multiply<M: Multiply>(&mut self, a: u64, b: u64) {
+            fn multiply<M: Multiply>(&mut self, a: u64, b: u64, step: Step) {
                 match M::FORMAT {
-                    Format::F16 => multiply!(self, a, b, $columns, $len, "f16"),
-                    _ => multiply!(self, a, b, $columns, $len, "bf16"),
+                    Format::F16 => multiply!(self, a, b, step, $columns, $len, "f16"),
+                    _ => multiply!(self, a, b, step, $columns, $len, "bf16"),
                 };
             }
 
@@ -56,10 +56,11 @@ macro_rules! registers {
 }
 
 macro_rules! multiply {
-    ($sums:ident, $a:ident, $b:ident, $($shape:literal),*) => {
-        multiply!(@ $sums, $($shape),*, "{}, {}, {}, 1, 1, {}, {} /* {} */;",
+    ($sums:ident, $a:ident, $b:ident, $step:ident, $($shape:literal),*) => {
+        multiply!(@ $sums, $($shape),*, "{}, {}, {}, 1, 1, {}, {} /* {} {} {} {} */;",
             in(reg64) $a, in(reg64) $b, const !M::IS_FIRST as u32,
-            const M::A_TRANSPOSED as u32, const M::B_TRANSPOSED as u32, const M::IN_QUADRANTS as u32)
+            const M::A_TRANSPOSED as u32, const M::B_TRANSPOSED as u32, const M::IN_QUADRANTS as u32,
+            in(reg32) $step.index, in(reg64) $step.first[0], in(reg64) $step.first[1])
     };
     ($sums:ident, [$a:ident], $b:ident, $($shape:literal),*) => {
         multiply!(@ $sums, $($shape),*, "{{{}, {}, {}, {}}}, {}, {}, 1, 1, {};",
@@ -92,8 +93,8 @@ impl<R: Registers> Sums<R> {
 
     /// Starts to add the product of the operands that two descriptors name.
     #[inline(always)]
-    pub fn multiply<M: Multiply>(&mut self, a: u64, b: u64) {
-        self.0.multiply::<M>(a, b);
+    pub fn multiply<M: Multiply>(&mut self, a: u64, b: u64, step: Step) {
+        self.0.multiply::<M>(a, b, step);
     }
 
     /// The same with `a` in registers, as 16 columns of a register tile lie there.

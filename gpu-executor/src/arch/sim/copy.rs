@@ -168,6 +168,10 @@ pub unsafe fn load_unit(to: u32, address: u64, bytes: Option<u32>) {
     });
 }
 
+pub fn advance(address: u64, step: u64) -> u64 {
+    address.wrapping_add(step)
+}
+
 pub fn wait_units() {
     machine::maybe_switch();
     machine::with(|machine| {

@@ -104,7 +104,8 @@ impl Multiply for Plainly {
 
 fn start_multiply() {
     let descriptor = u64::from(TILE / 16) | 64 << 32;
-    wgmma::Sums::new(<[Lanes<f32>; 32]>::zeroed()).multiply::<Plainly>(descriptor, descriptor);
+    let step = crate::arch::Step { index: 0, first: [descriptor; 2] };
+    wgmma::Sums::new(<[Lanes<f32>; 32]>::zeroed()).multiply::<Plainly>(descriptor, descriptor, step);
     wgmma::commit();
 }
 

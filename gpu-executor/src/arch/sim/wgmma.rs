@@ -9,7 +9,7 @@ use std::vec;
 use super::machine::{self, Machine};
 use super::race::{Issue, Space};
 use super::{Lanes, float, mma, per_lane, shared};
-use crate::arch::{Format, Multiply};
+use crate::arch::{Format, Multiply, Step};
 
 pub trait Registers: Copy + AsRef<[Lanes<f32>]> + AsMut<[Lanes<f32>]> + 'static {
     fn zeroed() -> Self;
@@ -34,7 +34,7 @@ impl<R: Registers> Sums<R> {
         Self(Rc::new(RefCell::new(registers)))
     }
 
-    pub fn multiply<M: Multiply>(&mut self, a: u64, b: u64) {
+    pub fn multiply<M: Multiply>(&mut self, a: u64, b: u64, _: Step) {
         self.start::<M>(
             First::Shared(Operand { descriptor: a, format: M::FORMAT, transposed: M::A_TRANSPOSED }),
             b,
