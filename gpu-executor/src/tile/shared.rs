@@ -101,7 +101,7 @@ impl<'a, T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> View<'a, T, 
         self.address + byte / BOX_WIDTH * self.panel_bytes + swizzle(row, byte % BOX_WIDTH)
     }
 
-    /// Calls `f` with the address of each box, and its first row and column as they lie in memory.
+    /// Calls `f` with the address of each box, and its first row and column as they lie in memory. It goes down, then across.
     #[inline]
     pub(crate) fn each_box(self, mut f: impl FnMut(u32, u32, u32)) {
         let (rows, columns) = O::stored(ROWS, COLUMNS);

@@ -17,8 +17,8 @@ pub fn expand(rest: &str) -> String {
     let (sums, rest) = rest.split_once('}').unwrap_or_default();
     let (format, sums) = (kind.rsplit('.').next().unwrap_or_default(), operands(sums));
     let mut code = String::from(
-        "{ .reg .b32 a<8>, b<4>, thread, warp, low, at, own, panel, swizzle; .reg .f32 zero; mov.f32 zero, 0f00000000;
-        mov.u32 thread, %tid.x; bfe.u32 warp, thread, 5, 2;",
+        "{ .reg .b32 a<8>, b<4>, thread, warp, low, at, own, panel, swizzle, depth; .reg .f32 zero;
+        mov.f32 zero, 0f00000000; mov.u32 thread, %tid.x; bfe.u32 warp, thread, 5, 2;",
     );
     // Each band is 16 rows, with its part of the sums.
     let (b, depth, adds, is_transposed, bands) = match operands(rest)[..] {
@@ -29,7 +29,9 @@ pub fn expand(rest: &str) -> String {
         }
         [a0, a1, a2, a3, b, adds, _, _, is_transposed] => {
             code += &format!("mov.b32 a0, {a0}; mov.b32 a1, {a1}; mov.b32 a2, {a2}; mov.b32 a3, {a3};");
-            (b, "0", adds, is_transposed == "1", 1)
+            // The descriptor is this step's own, and may lie some steps into a line.
+            code += &format!("cvt.u32.u64 depth, {b}; bfe.u32 depth, depth, 1, 2;");
+            (b, "depth", adds, is_transposed == "1", 1)
         }
         // Not one of this library's. The driver will name it.
         _ => return format!("wgmma.mma_async.sync.aligned.{kind};"),
@@ -92,14 +94,14 @@ fn advance(to: &str, along: bool, steps: impl Display) -> String {
 /// the operand. The four matrices go `down` those and then across, or the other way.
 fn address(descriptor: &str, down: bool) -> String {
     let (lower, right) = if down { (3, 4) } else { (4, 3) };
-    // An operand starts with a box, so its address leaves the swizzle alone.
+    // This counts from the start of the descriptor's line, whose address leaves the swizzle alone.
     format!(
         "bfe.u32 low, thread, {lower}, 1; mad.lo.u32 own, low, {}, own;
         bfe.u32 low, thread, {right}, 1; mad.lo.u32 own, low, 16, own;
         and.b32 swizzle, thread, 7; mad.lo.u32 own, swizzle, {BOX_WIDTH}, own;
         shl.b32 swizzle, swizzle, 4; xor.b32 own, own, swizzle;
         cvt.u32.u64 low, {descriptor}; bfe.u32 panel, low, 16, 14; shl.b32 panel, panel, 4;
-        and.b32 at, low, 0x3fff; mad.lo.u32 at, at, 16, own;",
+        and.b32 at, low, 0x3ff8; mad.lo.u32 at, at, 16, own;",
         LINES / 2
     )
 }
