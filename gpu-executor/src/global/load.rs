@@ -27,12 +27,13 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
         let (top, left) = O::stored(self.row, self.column);
         let map = self.matrix.raw.map;
         filling.may_copy = true;
-        let (aligned, size) = (self.matrix.is_aligned(), O::stored(ROWS, COLUMNS));
-        if arch::is_portable() && aligned & is_inside(self.matrix, (top, left), size) {
-            load_whole(self.matrix, tile, top, left);
-            return hold_for_units(filling, ROWS * COLUMNS * T::BYTES);
-        }
         if map == 0 {
+            // The portable path has no maps. Asking for it any earlier slows a small GEMM on Hopper.
+            let (aligned, size) = (self.matrix.is_aligned(), O::stored(ROWS, COLUMNS));
+            if arch::is_portable() && aligned & is_inside(self.matrix, (top, left), size) {
+                load_whole(self.matrix, tile, top, left);
+                return hold_for_units(filling, ROWS * COLUMNS * T::BYTES);
+            }
             tile.view().each_box(|to, row, column| match aligned {
                 true => load_by_units(self.matrix, to, top + row, left + column),
                 false => load_by_lanes(self.matrix, to, |down| top + row + down, left + column),

@@ -78,10 +78,12 @@ pub(super) fn store_box<T: Element>(matrix: Matrix<T>, from: u32, corner: Corner
     let (raw, Corner { row: top, column: left, .. }) = (matrix.raw, corner);
     // The copy engine writes whole 16-byte units, even past the end of a row.
     let overruns = !raw.columns.is_multiple_of(16 / T::BYTES) && left + BOX_WIDTH / T::BYTES > raw.columns;
-    if arch::is_portable() && matrix.is_aligned() && !overruns {
-        store_by_units(matrix, from, top, left, warps);
-    } else if raw.map == 0 || overruns {
-        store_by_lanes(matrix, from, top, left, warps);
+    if raw.map == 0 || overruns {
+        // The portable path has no maps. Asking for it any earlier slows a small GEMM on Hopper.
+        match arch::is_portable() && matrix.is_aligned() && !overruns {
+            true => store_by_units(matrix, from, top, left, warps),
+            false => store_by_lanes(matrix, from, top, left, warps),
+        }
     } else if leads {
         // SAFETY: the block acquired the map when the matrix arrived, and no row is overrun.
         unsafe { copy::store(from, raw.map, corner) };

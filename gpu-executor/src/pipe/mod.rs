@@ -74,11 +74,13 @@ impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: us
     }
 
     fn drain(place: Place) {
-        assert!(
-            !S::PAIRED || Self::ring(place).senders_agree(),
-            "the blocks of a pair filled different numbers of stages"
-        );
-        Self::ring(place).drain();
+        let ring = Self::ring(place);
+        let senders_agree = !S::PAIRED || ring.senders_agree();
+        // The next kernel waits for this, so the usual case takes one test.
+        if !(senders_agree & ring.all_received()) {
+            assert!(senders_agree, "the blocks of a pair filled different numbers of stages");
+            ring.drain();
+        }
     }
 
     #[cfg(not(target_arch = "nvptx64"))]

@@ -119,6 +119,11 @@ impl Ring {
         }
     }
 
+    /// Whether the first receiver has caught up with the sender, and so has seen every fill land.
+    pub fn all_received(self) -> bool {
+        arch::agreed(self.end(0).position().0 == self.end(1).position().0)
+    }
+
     /// Waits for the last fill of each stage to land.
     pub fn drain(self) {
         let sent = self.end(0).position();
