@@ -1,11 +1,13 @@
 //! What all the programs do alike.
 
+use std::format;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::string::String;
 use std::time::Duration;
-use std::{eprintln, format, println};
 
+// Unlike std's, these do not panic when the reader has left, as `head` does.
+use anstream::{eprintln, println};
 use anyhow::{Result, anyhow};
 use clap::{Args, Command, FromArgMatches};
 use gpu_executor::Kernel;

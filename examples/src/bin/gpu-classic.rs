@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use anstream::println;
 use clap::Parser;
 use gpu_examples::classic::gemm;
 use gpu_examples::cli::{Target, exit_code};

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anstream::println;
 use anyhow::{Result, ensure};
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::deadlock::smooth;

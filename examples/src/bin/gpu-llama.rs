@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use anstream::eprintln;
 use anyhow::Result;
 use clap::Parser;
 use gpu_examples::cli::{Target, exit_code, unless_interrupted};

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
+use anstream::println;
 use gpu_examples::classic::gemm;
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::demo::Demo;

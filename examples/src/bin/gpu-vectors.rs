@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use anstream::println;
 use anyhow::ensure;
 use gpu_examples::cli::{Target, exit_code};
 use gpu_examples::vectors::{add, saxpy};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anstream::println;
 use anyhow::ensure;
 use gpu_examples::demo::{BATCHES, Demo};
 use gpu_host::Device;

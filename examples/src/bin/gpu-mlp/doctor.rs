@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::process::Command;
 
+use anstream::println;
 use gpu_executor::{Kernel, bf16};
 use gpu_executor_build::Toolchain;
 use gpu_executor_build::check::Tools;

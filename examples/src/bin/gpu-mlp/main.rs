@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use anstream::eprintln;
 use anyhow::{Result, anyhow};
 use clap::Parser;
 use clap::builder::BoolishValueParser;

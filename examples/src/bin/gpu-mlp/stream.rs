@@ -6,6 +6,7 @@
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
+use anstream::eprintln;
 use anyhow::{Result, anyhow};
 use gpu_models::{Array, Mlp, Model, Reader, Writer};
 use indicatif::{ProgressBar, ProgressStyle};

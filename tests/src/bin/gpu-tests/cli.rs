@@ -23,6 +23,7 @@ tests! {
     cuda_never_falls_back: 1,
     the_doctor_names_each_lack_and_its_remedy: 1,
     the_examples_agree_with_their_references: 1,
+    a_reader_that_has_left_is_no_failure: 1,
     the_deadlock_example_prints_its_report: 1,
     the_examples_write_timelines: 1,
     a_short_stress_run_finds_nothing: 1,
@@ -207,6 +208,14 @@ async fn the_examples_agree_with_their_references(device: Device, _: Rng) -> Res
             text.contains(&format!("Batch 3: {dim} probabilities")) && text.contains("SUCCESS"),
             "{text}"
         );
+    }
+    Ok(())
+}
+
+async fn a_reader_that_has_left_is_no_failure(device: Device, _: Rng) -> Result<()> {
+    for (name, arguments) in [("gpu-mlp", &["--doctor"][..]), ("gpu-mlp", &[]), ("gpu-hello", &[])] {
+        let (_, closed) = std::io::pipe()?;
+        succeeds(program(&device, name).args(arguments).stdout(closed)).context(name)?;
     }
     Ok(())
 }
