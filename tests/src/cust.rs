@@ -1,5 +1,6 @@
 //! Checks `cust` buffers on a GPU. It is a program of its own, since `cust` needs the driver even to start.
 
+use anstream::println;
 use anyhow::{Result, ensure};
 use cust::memory::DeviceBuffer;
 use gpu_host::{Device, LaunchConfig, Serving, Simulator};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use anstream::println;
 use anyhow::{Context, Result, ensure};
 use gpu_executor_build::check::{self, Report, Tools};
 use serde_json::Value;

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::UNIX_EPOCH;
 
+use anstream::{eprintln, println};
 use anyhow::{Context, Result, ensure};
 
 use crate::{Cargo, root, run, target_dir};

@@ -10,6 +10,7 @@ mod template;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use anstream::eprintln;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 

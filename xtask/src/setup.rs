@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use anstream::eprintln;
 use anyhow::{Context, Result, ensure};
 use gpu_executor_build::Toolchain;
 use gpu_executor_build::check::Tools;

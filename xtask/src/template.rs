@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use anstream::{print, println};
 use anyhow::{Context, Result, ensure};
 
 use crate::{Cargo, root, run, target_dir};

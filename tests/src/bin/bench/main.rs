@@ -12,6 +12,7 @@ mod timer;
 
 use std::path::PathBuf;
 
+use anstream::println;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use gpu_bench_kernels::tasks::{fixed_switches, spawned_switches};

@@ -213,7 +213,13 @@ async fn the_examples_agree_with_their_references(device: Device, _: Rng) -> Res
 }
 
 async fn a_reader_that_has_left_is_no_failure(device: Device, _: Rng) -> Result<()> {
-    for (name, arguments) in [("gpu-mlp", &["--doctor"][..]), ("gpu-mlp", &[]), ("gpu-hello", &[])] {
+    let runs = [
+        ("gpu-mlp", &["--doctor"][..]),
+        ("gpu-mlp", &[]),
+        ("gpu-hello", &[]),
+        ("stress", &["--rounds=1", "--seed=1"]),
+    ];
+    for (name, arguments) in runs {
         let (_, closed) = std::io::pipe()?;
         succeeds(program(&device, name).args(arguments).stdout(closed)).context(name)?;
     }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use anstream::{eprintln, println};
 use anyhow::{Context, Result, bail};
 use clap::Parser;
 use fastrand::Rng;
