@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Backend, Device};
+use gpu_kernels::Kernels;
 use gpu_models::Array;
 use gpu_tests::{data, relative_error, sibling};
 use safetensors::Dtype;
@@ -250,9 +251,10 @@ async fn the_deadlock_example_prints_its_report(device: Device, _: Rng) -> Resul
 async fn the_examples_write_timelines(device: Device, _: Rng) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("trace.json");
+    let request = format!("request `{}`", f32::narrow_mlp(device.shared_bytes()).name());
     for (name, summary, span) in [
         ("gpu-pipeline", "squash: compute (", "load into `inputs`"),
-        ("gpu-mlp", "for a request", "request `narrow_f32`"),
+        ("gpu-mlp", "for a request", &request),
         ("gpu-vectors", " spans, ", "saxpy: block 0"),
     ] {
         let text = succeeds(program(&device, name).arg("--trace").arg(&file))?;

@@ -20,10 +20,11 @@ const MEASURED: &str = "measured: ";
 
 /// These also run on a simulated GeForce card: on the portable path, and with 99 KiB of shared memory. Between them they have
 /// every compact kernel.
-const ON_GEFORCE: [&str; 17] = [
+const ON_GEFORCE: [&str; 19] = [
     "attention::batches_and_grouped_heads_in_every_type_and_size",
     "attention::fewer_queries_than_keys_have_the_last_places",
     "attention::heads_of_other_sizes_are_padded",
+    "cli::the_examples_write_timelines",
     "experts::every_way_to_route",
     "experts::over_64_experts_take_the_wide_router",
     "experts::widths_around_a_tile_boundary",
@@ -36,6 +37,7 @@ const ON_GEFORCE: [&str; 17] = [
     "network::narrow_layers_form_a_chain",
     "network::wide_layers_go_by_tiles",
     "pairs::a_late_block_finds_its_partner_there",
+    "timelines::a_gemm_shows_its_roles_and_its_copies",
     "vector::bias_and_relu_of_any_shape",
     "vector::matvec_of_any_shape",
 ];

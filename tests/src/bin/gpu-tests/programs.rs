@@ -10,6 +10,8 @@ use gpu_tests::sibling;
 pub fn program(device: &Device, name: &str) -> Command {
     let mut command = Command::new(sibling(name));
     command.args(["--backend", if device.is_simulated() { "sim" } else { "cuda" }]);
+    command.env("GPU_EXECUTOR_SHARED_KIB", (device.shared_bytes() >> 10).to_string());
+    command.envs(device.is_portable().then_some(("GPU_EXECUTOR_PORTABLE", "1")));
     command
 }
 

@@ -81,19 +81,25 @@ async fn a_gemm_shows_its_roles_and_its_copies(device: Device, _: Rng) -> Result
     let mut tracks: Vec<_> =
         spans.iter().filter(|span| span.track.starts_with("warp")).map(|span| &*span.track).collect();
     tracks.dedup();
-    let expected: Vec<_> =
-        (0..4).map(|warp| format!("warp {warp}: multiply")).chain(["warp 4: load".into()]).collect();
+    // The compact kernel's tile is twice as tall, and has two warpgroups.
+    let is_compact = spans.iter().any(|span| span.process.starts_with("gemm_bf16_nn_compact"));
+    let warps = if is_compact { 8 } else { 4 };
+    let expected: Vec<_> = (0..warps)
+        .map(|warp| format!("warp {warp}: multiply"))
+        .chain([format!("warp {warps}: load")])
+        .collect();
     ensure!(tracks == expected, "{tracks:?}");
     ensure!(spans.iter().all(|span| span.process == "host" || span.process.ends_with(": block 0")));
     let count = |name| spans.iter().filter(|span| span.name == name).count();
     ensure!(
         count("load into `pipe`") == STEPS
-            && count("store") == 1
+            && count("store") == warps / 4
             && count("waits for a stage of `pipe`") >= 4
     );
     let summary = timeline.to_string();
     ensure!(
-        summary.contains("multiply (4 warps) waited ") && summary.contains("% for a stage of `pipe`"),
+        summary.contains(&format!("multiply ({warps} warps) waited "))
+            && summary.contains("% for a stage of `pipe`"),
         "{summary}"
     );
     ensure!(timeline.dropped_events() == 0 && !summary.contains("dropped"));
