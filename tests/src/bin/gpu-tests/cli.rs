@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Backend, Device};
-use gpu_kernels::Kernels;
+use gpu_kernels::mlp::narrow::narrow_f32;
 use gpu_models::Array;
 use gpu_tests::{data, relative_error, sibling};
 use safetensors::Dtype;
@@ -251,10 +251,11 @@ async fn the_deadlock_example_prints_its_report(device: Device, _: Rng) -> Resul
 async fn the_examples_write_timelines(device: Device, _: Rng) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("trace.json");
-    let request = format!("request `{}`", f32::narrow_mlp(device.shared_bytes()).name());
+    let has_room = narrow_f32().shared_bytes() <= device.shared_bytes();
+    let request = if has_room { "request `narrow_f32`" } else { "request `narrow_f32_compact`" };
     for (name, summary, span) in [
         ("gpu-pipeline", "squash: compute (", "load into `inputs`"),
-        ("gpu-mlp", "for a request", &request),
+        ("gpu-mlp", "for a request", request),
         ("gpu-vectors", " spans, ", "saxpy: block 0"),
     ] {
         let text = succeeds(program(&device, name).arg("--trace").arg(&file))?;

@@ -9,8 +9,7 @@ use gpu_executor::{Matrix, bf16, f16};
 use gpu_host::{
     Buffer, Device, DeviceOp, LaunchConfig, Layout, PerTile, Policy, Rows, Serving, Simulator, value, zip,
 };
-use gpu_kernels::Activation;
-use gpu_kernels::Kernels;
+use gpu_kernels::{Activation, Kernels};
 use gpu_test_kernels::exchange::chain_in_place;
 use gpu_test_kernels::ops::{label_tiles, listed_counters, scale_add};
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_executor::bf16;
 use gpu_host::{Device, Timeline, Tracing};
+use gpu_kernels::gemm::gemm_bf16_nn_small;
 use gpu_models::ops::{self, Gemm};
 use gpu_test_kernels::errands::{Errand, errands};
 use gpu_test_kernels::stress::relay_race;
@@ -82,8 +83,7 @@ async fn a_gemm_shows_its_roles_and_its_copies(device: Device, _: Rng) -> Result
         spans.iter().filter(|span| span.track.starts_with("warp")).map(|span| &*span.track).collect();
     tracks.dedup();
     // The compact kernel's tile is twice as tall, and has two warpgroups.
-    let is_compact = spans.iter().any(|span| span.process.starts_with("gemm_bf16_nn_compact"));
-    let warps = if is_compact { 8 } else { 4 };
+    let warps = if gemm_bf16_nn_small().shared_bytes() <= device.shared_bytes() { 4 } else { 8 };
     let expected: Vec<_> = (0..warps)
         .map(|warp| format!("warp {warp}: multiply"))
         .chain([format!("warp {warps}: load")])
