@@ -1,11 +1,13 @@
 //! What the macros and `gpu-host` share with device code. No part of the public interface.
 
+#[cfg(target_arch = "nvptx64")]
+pub use crate::arch::declare_argument;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use crate::arch::instrument::instrument;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use crate::arch::portable::lower;
 #[cfg(not(target_arch = "nvptx64"))]
-pub use crate::arch::sim::{Failure, Options, Tables, WarpState, epoch};
+pub use crate::arch::sim::{Failure, Lent, Options, Tables, WarpState, epoch};
 pub use crate::arch::{BOX_ROWS, BOX_WIDTH, Words, panic_with};
 pub use crate::entry::{Launched, Parameters, enter};
 pub use crate::fmt::log::println;
@@ -14,8 +16,9 @@ pub use crate::fmt::record::Printable;
 pub use crate::fmt::render;
 pub use crate::global::RawSlice;
 #[cfg(not(target_arch = "nvptx64"))]
-pub use crate::kernel::{Image, Ptx};
+pub use crate::kernel::{GpuBuild, Image, Ptx};
 pub use crate::lanes::instruction;
+pub use crate::message::fingerprint;
 pub use crate::plain::{Borrowed, PerThread, Pointer, enter_threads};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use crate::probe::parts::{Part, task_name};
@@ -28,9 +31,18 @@ pub use crate::task::{AwaitAnyFuture, Forms, InPlace, MarkAnyFuture, Marked};
 /// A file of this crate, by which reports tell its lines from a kernel's.
 pub const FILE: &str = file!();
 
-/// Word offsets in the control record: mapped host memory that every kernel is given.
+/// What every kernel is given ahead of its arguments.
+#[derive(Clone, Copy, crate::Message)]
+pub struct Launch {
+    /// The address of its [`control`] record.
+    pub control: u64,
+    /// That of a word of device memory which is zero, and which the first lane to panic sets.
+    pub first_panic: u64,
+}
+
+/// Word offsets in a control record: mapped host memory through which a launch is ended early.
 pub mod control {
-    /// Set by the host to one of the three below.
+    /// Set to one of the three below: by the host, or to the first by a panic.
     pub const ABORT: u32 = 0;
     /// Ends every wait, and in a kernel that has a deadline every loop that a whole warp is in.
     pub const END_WAITS: u32 = 1;
@@ -38,18 +50,27 @@ pub mod control {
     pub const OVERDUE: u32 = 2;
     /// That was not enough: lanes that loop by themselves trap.
     pub const TRAP: u32 = 3;
-    /// Two words: the address of a word of device memory, which counts the log's words that are spoken for.
-    pub const LOG_CURSOR: u32 = 1;
-    /// Counts the log's words that the host has read, and set to zero again.
-    pub const LOG_READ: u32 = 3;
+    /// Set by the host if nobody will read the record, so that a panic must trap.
+    pub const UNREAD: u32 = 1;
+    /// Two words: the address of the device's [`log`](super::log).
+    pub const LOG: u32 = 2;
     /// Set by the device once the panic's record is whole.
-    pub const PANICKED: u32 = 16;
+    pub const PANICKED: u32 = 4;
     /// The panic's line, block and warp, then its file as a text, then its message.
-    pub const PANIC: u32 = 17;
+    pub const PANIC: u32 = 5;
+    pub const LEN: u32 = 1024;
+}
+
+/// Word offsets in a device's log: mapped host memory through which all its kernels print.
+pub mod log {
+    /// Two words: the address of a word of device memory, which counts the ring's words that are spoken for.
+    pub const CURSOR: u32 = 0;
+    /// Counts those that the host has read, and set to zero again.
+    pub const READ: u32 = 2;
     /// A ring of printed lines. Each is its length in words, which is written last, and then a message.
-    pub const LOG: u32 = 1024;
-    pub const LOG_LEN: u32 = 1 << 16;
-    pub const LEN: u32 = LOG + LOG_LEN;
+    pub const RING: u32 = 32;
+    pub const RING_LEN: u32 = 1 << 16;
+    pub const LEN: u32 = RING + RING_LEN;
 }
 
 /// The blocks of a launch along three axes, and the threads of each.

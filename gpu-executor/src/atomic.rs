@@ -3,9 +3,9 @@
 use core::marker::PhantomData;
 use core::ops::Deref;
 
-use crate::abi::{RawSlice, Words};
+use crate::abi::{RawSlice, Words, fingerprint};
 use crate::arch::{self, Lanes, Update, Word, atomic, global, shared};
-use crate::shared::{Place, Resource};
+use crate::shared::{Place, Resource, Size};
 use crate::{Caller, LaneSafe, Message, Scalar, fmt, group};
 
 /// A number that has atomic instructions: `u32`, `i32`, `u64` or `f32`.
@@ -30,8 +30,11 @@ macro_rules! atomics {
 atomics! { u32, U32, AtomicInteger; i32, I32, AtomicInteger; u64, U64, AtomicInteger; f32, F32; }
 
 /// Among whom an operation is atomic: [`DeviceScope`] or [`BlockScope`].
-pub trait Scope: Copy + Send + Sync + LaneSafe + 'static {
-    #[doc(hidden)]
+pub trait Scope: Reach + Copy + Send + Sync + LaneSafe + 'static {}
+
+impl<S: Reach + Copy + Send + Sync + LaneSafe + 'static> Scope for S {}
+
+pub trait Reach {
     const IN_BLOCK: bool;
 }
 
@@ -43,11 +46,11 @@ pub struct DeviceScope;
 #[derive(Clone, Copy)]
 pub struct BlockScope;
 
-impl Scope for DeviceScope {
+impl Reach for DeviceScope {
     const IN_BLOCK: bool = false;
 }
 
-impl Scope for BlockScope {
+impl Reach for BlockScope {
     const IN_BLOCK: bool = true;
 }
 
@@ -149,9 +152,11 @@ impl<T: Atomic, S: Scope> Atomics<T, S> {
         let outside =
             arch::ballot(arch::per_lane(|lane| items.at(lane).is_some() & (*indices.at(lane) >= self.len())));
         // For the whole warp: a panic in one lane would make ptxas serialize the tensor cores.
+        arch::part();
         if outside != 0 {
             self.check(arch::broadcast(indices, outside.trailing_zeros()));
         }
+        arch::rejoin();
         arch::note_caller();
         arch::per_lane(|lane| {
             let (index, value) = items.at(lane).unwrap_or((0, T::zeroed()));
@@ -216,8 +221,9 @@ unsafe impl<T: Atomic> Message for Atomics<T> {
     type Wire = Self;
     const WORDS: u32 = RawSlice::WORDS;
     const COPY: bool = true;
+    const FINGERPRINT: u64 = fingerprint("Atomics", &[T::FINGERPRINT]);
 
-    fn encode(self, put: &mut impl FnMut(u32)) {
+    fn encode(&self, put: &mut impl FnMut(u32)) {
         self.raw.encode(put);
     }
 
@@ -240,7 +246,7 @@ impl<T, const N: u32> Deref for BlockAtomics<T, N> {
 }
 
 impl<T: Atomic, const N: u32> Resource for BlockAtomics<T, N> {
-    const SIZE: Place = Place::words(N * size_of::<T>() as u32);
+    const SIZE: Size = Size::words(N * size_of::<T>() as u32);
 
     fn at(place: Place) -> Self {
         Self(Atomics {

@@ -2,16 +2,17 @@
 
 use core::marker::PhantomData;
 
+use crate::abi::Launch;
 use crate::arch::{self, Budget, LANES, Resources, copy, pair};
 use crate::group::Private;
 use crate::probe::{self, Kind};
-use crate::shared::Place;
+use crate::shared::{Ending, Place};
 use crate::{Message, Roles, Shared, Warp, Warpgroup, header, message};
 
 const MAX_SHARED_BYTES: u32 = 227 * 1024;
 const REGISTER_FILE: u32 = 65536;
 
-/// A kernel's parameters as the driver passes them: the control record's address, then the arguments.
+/// A kernel's parameters as the driver passes them: a [`Launch`], then the arguments.
 #[repr(C)]
 pub struct Parameters<const WORDS: usize>(pub [u32; WORDS]);
 
@@ -45,6 +46,32 @@ impl<S: Shared, R: Roles, const WARP_REGISTERS: u32> Resources for Plan<S, R, WA
         );
         bytes
     };
+    const GROUPED_WARPS: u32 = R::WARPGROUPS * 4;
+    const PAIRED: bool = S::PAIRED;
+
+    #[inline(always)]
+    fn end() {
+        // Its lanes' copies, which no barrier may count yet.
+        copy::wait_units();
+        S::end(Self::FIRST, Ending::Tell);
+        if S::PAIRED {
+            pair::sync()
+        } else {
+            arch::sync_block()
+        }
+        // A warp that panics in here starts over, and then passes this by.
+        if (S::PAIRED || S::DROPS) && header::take_finished() {
+            S::end(Self::FIRST, Ending::Check);
+            if S::DROPS && warp_again() < if R::WARPGROUPS > 0 { 4 } else { 1 } {
+                S::end(Self::FIRST, Ending::Discard);
+            }
+        }
+        // Shared memory must outlast every copy, even one whose task has forgotten it.
+        copy::leave_stores();
+        if warp_again() == 0 {
+            S::end(Self::FIRST, Ending::Drain);
+        }
+    }
 }
 
 impl<S: Shared, R: Roles, const WARP_REGISTERS: u32> Plan<S, R, WARP_REGISTERS> {
@@ -78,6 +105,12 @@ impl<S: Shared, R: Roles, const WARP_REGISTERS: u32> Plan<S, R, WARP_REGISTERS> 
     };
 }
 
+/// This warp's index, which would otherwise take a register all through each role.
+#[inline(always)]
+fn warp_again() -> u32 {
+    arch::uniform(arch::opaque(arch::warp()))
+}
+
 /// The budget that some warps set: the single ones, all warpgroups at once, or each role of a warpgroup for itself.
 struct For<P, const WHO: u8>(PhantomData<P>);
 
@@ -97,13 +130,13 @@ impl<S: Shared, R: Roles, const WARP_REGISTERS: u32, const WHO: u8> Budget
     };
 }
 
-/// A launch's control record and arguments.
+/// A kernel's launch and arguments.
 ///
 /// # Safety
 ///
-/// `words` must be the address of a control record and then an encoded `P`.
+/// `words` must be a `Launch` and then an encoded `P`.
 #[inline(always)]
-pub unsafe fn parameters<P: Message>(words: &[u32]) -> (u64, P) {
+pub unsafe fn parameters<P: Message>(words: &[u32]) -> (Launch, P) {
     // SAFETY: the caller's promise.
     unsafe { message::read(|index| words.get(index as usize).map_or(0, |word| *word)) }
 }
@@ -112,7 +145,7 @@ pub unsafe fn parameters<P: Message>(words: &[u32]) -> (u64, P) {
 ///
 /// # Safety
 ///
-/// `words` must be the address of a control record and then an encoded `P`, and the memory that they
+/// `words` must be a `Launch` and then an encoded `P`, and the memory that they
 /// name must last until the kernel ends. The block must have the threads and shared memory of its plan.
 #[inline(always)]
 pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
@@ -121,10 +154,10 @@ pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
 ) {
     arch::declare::<Plan<S, R, WARP_REGISTERS>>();
     // SAFETY: the caller's promise.
-    let (control, arguments) = unsafe { parameters::<P>(words) };
+    let (launch, arguments) = unsafe { parameters::<P>(words) };
     // The other warps would go on with half of the block set up.
     arch::protect::<true>();
-    header::init(control, R::WARPGROUPS * 4);
+    header::init(launch, R::WARPGROUPS * 4);
 
     let warp = arch::uniform(arch::warp());
     let place = Plan::<S, R, WARP_REGISTERS>::FIRST;
@@ -134,7 +167,8 @@ pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
         copy::fence_shared();
     }
     if warp == Plan::<S, R, WARP_REGISTERS>::WARPS - 1 {
-        arguments.arrive(false);
+        // SAFETY: the whole warp is here.
+        unsafe { arguments.arrive(false) };
     }
     if S::PAIRED {
         pair::start()
@@ -146,6 +180,7 @@ pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
     arch::follow_earlier();
 
     let roles = body(arguments, S::at(place));
+    header::leave_body();
     if warp < R::WARPGROUPS * 4 {
         arch::set_registers::<For<Plan<S, R, WARP_REGISTERS>, ALL_GROUPS>>();
         roles.run::<Warpgroup, For<Plan<S, R, WARP_REGISTERS>, EACH_ROLE>>(warp / 4, Private(()));
@@ -155,15 +190,9 @@ pub unsafe fn enter<P: Message, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
     }
 
     probe::role(Kind::End, 0);
-    if S::PAIRED {
-        pair::sync()
-    } else {
-        arch::sync_block()
+    arch::protect_to_end();
+    if S::PAIRED || S::DROPS {
+        header::finish_role();
     }
-    // Shared memory must outlast every copy, even one whose task has forgotten it.
-    copy::leave_stores();
-    // Worked out again, or it would take a register all through each role.
-    if arch::uniform(arch::opaque(arch::warp())) == 0 {
-        S::drain(place);
-    }
+    arch::end::<Plan<S, R, WARP_REGISTERS>>();
 }

@@ -31,7 +31,8 @@ pub trait Group: Copy + Span + 'static {
         arch::blocks()
     }
 
-    /// The multiprocessor that runs this block.
+    /// The number of the multiprocessor (SM) that runs this block. Numbers may be left out, so size a table by the host's
+    /// `Device::processor_numbers`, and not by its `processors`.
     fn processor(self) -> u32 {
         arch::processor()
     }

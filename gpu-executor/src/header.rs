@@ -1,12 +1,14 @@
-//! The start of shared memory: the address of the control record, a resident kernel's place in its ring,
-//! how many warps are in warpgroups, and a run queue for each warp.
+//! The start of shared memory: the kernel's [`Launch`], a resident kernel's place in its ring, what the warps are doing,
+//! and a run queue for each.
 
-use crate::abi::{Words, control};
+use crate::abi::{Launch, Words, control};
 use crate::arch::{self, shared};
 
-const GROUPED_WARPS: u32 = 12;
+const GROUPED_WARPS: u32 = 20;
+/// A byte for each warp, which is set from when it leaves the kernel's body until its role has finished.
+const IN_ROLES: u32 = 32;
 /// A word for each lane, at which it aims the atomic operations that it has no part in.
-pub const SINK: u32 = 16;
+pub const SINK: u32 = 64;
 /// Two words for live probes, through which functions find what those keep.
 pub const PROBES: u32 = SINK + 128;
 const QUEUES: u32 = PROBES + 16;
@@ -19,9 +21,10 @@ pub const fn bytes(warps: u32) -> u32 {
 }
 
 /// Every warp does this first, so that a panic can be reported from then on.
-pub fn init(control: u64, grouped_warps: u32) {
-    set_control(control);
+pub fn init(launch: Launch, grouped_warps: u32) {
+    set_launch(launch);
     shared::store(GROUPED_WARPS, grouped_warps);
+    shared::take_byte(IN_ROLES + arch::warp());
     shared::check_start();
     arch::per_lane(|lane| shared::take_byte(ready_bytes(arch::warp()) + lane.index()));
     shared::store_once(abort_count(arch::warp()), 0);
@@ -29,19 +32,55 @@ pub fn init(control: u64, grouped_warps: u32) {
 }
 
 /// All that a thread of a plain kernel does first. Whoever calls it stores the same.
-pub fn set_control(control: u64) {
-    shared::store_two(0, [control as u32, (control >> 32) as u32]);
+pub fn set_launch(Launch { control, first_panic }: Launch) {
+    shared::store_four(0, bytemuck::cast([control, first_panic]));
+}
+
+fn address(at: u32) -> u64 {
+    let [low, high] = [at, at + 4].map(|offset| u64::from(shared::load(offset)));
+    high << 32 | low
 }
 
 pub fn control() -> Words {
-    let [low, high] = [0, 4].map(|offset| u64::from(shared::load(offset)));
-    // SAFETY: `init` stored the address of the control record, which outlives every kernel.
-    unsafe { Words::new(high << 32 | low, control::LEN) }
+    // SAFETY: `set_launch` stored the address of the control record, which outlives the kernel.
+    unsafe { Words::new(address(0), control::LEN) }
+}
+
+#[cfg(target_arch = "nvptx64")]
+pub fn first_panic() -> Words {
+    // SAFETY: the same holds for this word.
+    unsafe { Words::new(address(8), 1) }
 }
 
 /// The word that holds the number of the next request.
 pub fn request_cursor() -> u32 {
-    8
+    16
+}
+
+pub fn leave_body() {
+    shared::set_byte(IN_ROLES + arch::warp());
+}
+
+pub fn finish_role() {
+    shared::take_byte(IN_ROLES + arch::opaque(arch::warp()));
+}
+
+/// Whether this warp has finished its role, and has not left it early. That is told once.
+pub fn take_finished() -> bool {
+    let is_finished = arch::agreed(!shared::take_byte(IN_ROLES + arch::warp()));
+    leave_body();
+    is_finished
+}
+
+/// The body knows neither its block nor anything that changes, so it cuts an output alike in all. A role need not.
+#[inline]
+#[track_caller]
+pub fn deal_in_body() {
+    assert!(
+        arch::agreed(!shared::take_byte(IN_ROLES + arch::warp())),
+        "an output was dealt in a role, where blocks could cut it differently: deal it in the kernel's body, and move the \
+         shares into the roles"
+    );
 }
 
 /// How many warps run the calling task, for code that has no task handle to tell by.

@@ -52,29 +52,61 @@ impl Ptx {
     }
 }
 
+/// What the GPU's build made of a kernel. The two builds compile the same text, but not under the same `cfg`s.
+#[doc(hidden)]
+pub trait GpuBuild {
+    const NAME: &str;
+    /// Its threads, bytes of shared memory, warps in warpgroups, and whether it is paired. `None` if there is no GPU code.
+    const RESOURCES: Option<[u32; 4]>;
+}
+
+/// Fails the host's build unless it would launch the kernel as the GPU's expects.
+const fn check_same<B: GpuBuild>(host: [u32; 4]) {
+    const WHAT: [&str; 4] =
+        [" threads", " bytes of shared memory", " warps in warpgroups", " partner blocks"];
+    let (Some(gpu), mut at) = (B::RESOURCES, 0) else { return };
+    while at < WHAT.len() {
+        if host[at] != gpu[at] {
+            const_panic::concat_panic!(
+                "the kernel `", display: B::NAME, "` has ", host[at], display: WHAT[at], " in the host's build, and ",
+                gpu[at], " in the GPU's: its roles and `#[shared]` parameters must not depend on a `cfg`"
+            );
+        }
+        at += 1;
+    }
+}
+
+const fn agreed<B: GpuBuild, R: Resources>() -> [u32; 4] {
+    let host = [R::THREADS, R::SHARED_BYTES, R::GROUPED_WARPS, R::PAIRED as u32];
+    check_same::<B>(host);
+    host
+}
+
 impl<P, Mode> Kernel<P, Mode> {
     /// # Safety
     ///
     /// `ptx` and `entry` must both call `enter` with this `body` and `WARP_REGISTERS`.
     #[doc(hidden)]
-    pub unsafe fn new<A, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
-        (name, pattern): (&'static str, &'static str),
+    pub unsafe fn new<B: GpuBuild, A, S: Shared, R: Roles, const WARP_REGISTERS: u32>(
+        pattern: &'static str,
         ptx: Result<Ptx, &'static str>,
         entry: unsafe fn(&[u32]),
         _body: impl FnOnce(A, S) -> R,
     ) -> Self {
+        let [threads, shared_bytes, grouped_warps, paired] =
+            const { agreed::<B, Plan<S, R, WARP_REGISTERS>>() };
         let parts = |pattern: &str| {
             let mut parts = Vec::new();
             S::describe(pattern, Plan::<S, R, WARP_REGISTERS>::FIRST, &mut parts);
             parts
         };
         let image = Image {
-            threads: Plan::<S, R, WARP_REGISTERS>::THREADS,
-            grouped_warps: R::WARPGROUPS * 4,
-            shared_bytes: Plan::<S, R, WARP_REGISTERS>::SHARED_BYTES,
-            paired: S::PAIRED,
+            threads,
+            grouped_warps,
+            shared_bytes,
+            paired: paired != 0,
             shared: (pattern, parts),
-            ..Image::plain(name, ptx, entry)
+            ..Image::plain(B::NAME, ptx, entry)
         };
         Self { image, signature: PhantomData }
     }
@@ -105,12 +137,9 @@ impl<P> Kernel<P, PerThread> {
     ///
     /// `ptx` and `entry` must both call `enter_threads` for a `P`.
     #[doc(hidden)]
-    pub unsafe fn plain(
-        name: &'static str,
-        ptx: Result<Ptx, &'static str>,
-        entry: unsafe fn(&[u32]),
-    ) -> Self {
-        Self { image: Image::plain(name, ptx, entry), signature: PhantomData }
+    pub unsafe fn plain<B: GpuBuild>(ptx: Result<Ptx, &'static str>, entry: unsafe fn(&[u32])) -> Self {
+        const { check_same::<B>([0, header::bytes(0), 0, 0]) };
+        Self { image: Image::plain(B::NAME, ptx, entry), signature: PhantomData }
     }
 }
 

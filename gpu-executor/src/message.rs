@@ -3,20 +3,24 @@
 //! They travel as 32-bit words, field by field, so the two targets need not agree on any layout.
 
 use core::marker::PhantomData;
+use core::mem::{ManuallyDrop, needs_drop};
 
 use half::{bf16, f16};
 
 use crate::arch::{self, shared};
+use crate::group;
 
 /// A value that can be a kernel's argument, a request, a job, or a value in a pipe or channel.
 ///
 /// Derive it for a struct or enum of messages, or derive [`Plain`]. References, [`Lanes`](crate::Lanes) and
-/// task handles are not messages: they mean nothing on another warp. A message that is never received is
-/// forgotten, not dropped.
+/// task handles are not messages: they mean nothing on another warp.
+///
+/// A message with a destructor is dropped once: by the task that has it last, or at the block's end if nobody has
+/// received it. A panic or an abort runs no destructor.
 ///
 /// # Safety
 ///
-/// `encode` must put exactly `WORDS` words, from which `decode` must make the same value.
+/// `encode` must put exactly `WORDS` words, from which `decode` must make the same value. Neither may panic.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent to a kernel or to another warp",
     note = "derive `Message` or `Plain` for your own types; references, `Lanes` and task handles stay on their warp"
@@ -29,24 +33,51 @@ pub unsafe trait Message: Sized + 'static {
     /// Whether several tasks may each be given the same value.
     #[doc(hidden)]
     const COPY: bool;
+    /// Stands for what its words mean. The host's build and the GPU's compare theirs.
+    #[doc(hidden)]
+    const FINGERPRINT: u64 = fingerprint("", &[Self::WORDS as u64]);
 
     #[doc(hidden)]
-    fn encode(self, put: &mut impl FnMut(u32));
+    fn encode(&self, put: &mut impl FnMut(u32));
 
     /// # Safety
     ///
-    /// `next` must give the words of a value of this type, whose memory lasts until the kernel ends.
+    /// `next` must give the words of a value of this type, whose memory lasts until the kernel ends. Unless the type is
+    /// `COPY`, that value must have been forgotten, and is decoded by one task.
     #[doc(hidden)]
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self;
 
     /// One warp of a block calls this on a value from the host, before any task uses it. If that `is_late`, and not at
     /// the kernel's start, lanes may have written its memory.
+    ///
+    /// # Safety
+    ///
+    /// All lanes of the warp must call it together.
     #[doc(hidden)]
-    fn arrive(&self, _is_late: bool) {}
+    unsafe fn arrive(&self, _is_late: bool) {}
 }
 
-/// A [`Message`] that names no memory, so that the host can make one and read one.
-pub trait Plain: Message<Wire = Self> + Copy + Send {}
+/// A [`Message`] that names no memory, so that the host can make one and read one. Derive it.
+///
+/// # Safety
+///
+/// No part of it may be a handle to memory, such as a [`Slice`](crate::Slice): the host keeps a plain value for as long
+/// as it likes, and passes it to any kernel.
+pub unsafe trait Plain: Message<Wire = Self> + Copy + Send {}
+
+/// A hash (FNV-1a) of a type's name, and of the fingerprints and constants that it is made of.
+pub const fn fingerprint(name: &str, parts: &[u64]) -> u64 {
+    let (name, mut hash, mut at) = (name.as_bytes(), 0xcbf2_9ce4_8422_2325u64, 0);
+    while at < name.len() + parts.len() * 8 {
+        let byte = match at.checked_sub(name.len()) {
+            None => name[at],
+            Some(at) => parts[at / 8].to_le_bytes()[at % 8],
+        };
+        hash = (hash ^ byte as u64).wrapping_mul(0x100_0000_01b3);
+        at += 1;
+    }
+    hash
+}
 
 /// The [`Wire`](Message::Wire) form of a struct or tuple: the host supplies a tuple of its fields.
 pub struct Fields<T>(PhantomData<T>);
@@ -68,20 +99,39 @@ pub(crate) unsafe fn read<T: Message>(mut load: impl FnMut(u32) -> u32) -> T {
     }
 }
 
-/// Calls `store` with the index and value of each word of a message.
+/// Gives a message away: calls `store` with the index and value of each word, and forgets it.
 #[inline]
 pub(crate) fn write(message: impl Message, store: impl Fn(u32, u32)) {
     let mut index = 0;
-    message.encode(&mut |word| {
+    ManuallyDrop::new(message).encode(&mut |word| {
         store(index, word);
         index += 1;
     });
 }
 
-/// Stores a message in shared memory, once for the warp.
+/// The same into shared memory, once for the warp.
 #[inline]
 pub(crate) fn store(address: u32, message: impl Message) {
     write(message, |index, word| shared::store_once(address + index * 4, word));
+}
+
+/// Has the first of a task's `warps` give a message away. Each of the others has a copy, which it must not drop.
+#[inline]
+pub(crate) fn give<T: Message>(warps: u32, message: T, give: impl FnOnce(T)) {
+    if group::leads(warps) { give(message) } else { core::mem::forget(message) }
+}
+
+/// Drops the message at a place of shared memory, if that does anything.
+///
+/// # Safety
+///
+/// As for [`load`], and all warps of the task must call it.
+#[inline]
+pub(crate) unsafe fn discard<T: Message>(address: u32) {
+    if const { needs_drop::<T>() } {
+        // SAFETY: the caller's promise.
+        drop(unsafe { load::<T>(address) });
+    }
 }
 
 /// Loads a message from shared memory. Fields that are not used cost nothing.
@@ -107,17 +157,19 @@ pub(crate) fn word(message: impl Message, wanted: u32) -> u32 {
 
 macro_rules! scalars {
     ($($type:ty, $words:literal: $value:ident => $encode:expr, $bits:ident => $decode:expr;)*) => {$(
-        impl Plain for $type {}
+        // SAFETY: it is a number.
+        unsafe impl Plain for $type {}
 
         // SAFETY: the two conversions are each other's inverse.
         unsafe impl Message for $type {
             type Wire = Self;
             const WORDS: u32 = $words;
             const COPY: bool = true;
+            const FINGERPRINT: u64 = fingerprint(stringify!($type), &[]);
 
             #[inline]
-            fn encode(self, put: &mut impl FnMut(u32)) {
-                let $value = self;
+            fn encode(&self, put: &mut impl FnMut(u32)) {
+                let $value = *self;
                 let bits: u64 = $encode;
                 (0..$words).for_each(|word| put((bits >> (32 * word)) as u32));
             }
@@ -151,7 +203,8 @@ scalars! {
 
 macro_rules! empty {
     ($([$($generics:tt)*] $type:ty = $value:expr;)*) => {$(
-        impl<$($generics)*> Plain for $type where Self: Send {}
+        // SAFETY: it holds nothing.
+        unsafe impl<$($generics)*> Plain for $type where Self: Send {}
 
         // SAFETY: the type has one value.
         unsafe impl<$($generics)*> Message for $type {
@@ -159,7 +212,7 @@ macro_rules! empty {
             const WORDS: u32 = 0;
             const COPY: bool = true;
 
-            fn encode(self, _: &mut impl FnMut(u32)) {}
+            fn encode(&self, _: &mut impl FnMut(u32)) {}
 
             unsafe fn decode(_: &mut impl FnMut() -> u32) -> Self {
                 $value
@@ -173,15 +226,17 @@ empty! {
     [T: 'static] PhantomData<T> = PhantomData;
 }
 
-impl<T: Plain> Plain for Option<T> {}
+// SAFETY: it holds nothing but a plain value.
+unsafe impl<T: Plain> Plain for Option<T> {}
 
 // SAFETY: a flag, and then a `T` or as many words that are not decoded.
 unsafe impl<T: Message> Message for Option<T> {
     type Wire = Self;
     const WORDS: u32 = 1 + T::WORDS;
     const COPY: bool = T::COPY;
+    const FINGERPRINT: u64 = fingerprint("Option", &[T::FINGERPRINT]);
 
-    fn encode(self, put: &mut impl FnMut(u32)) {
+    fn encode(&self, put: &mut impl FnMut(u32)) {
         put(self.is_some().into());
         match self {
             Some(value) => value.encode(put),
@@ -198,21 +253,24 @@ unsafe impl<T: Message> Message for Option<T> {
         Some(unsafe { T::decode(next) })
     }
 
-    fn arrive(&self, is_late: bool) {
-        self.iter().for_each(|value| value.arrive(is_late));
+    unsafe fn arrive(&self, is_late: bool) {
+        // SAFETY: the caller's promise.
+        self.iter().for_each(|value| unsafe { value.arrive(is_late) });
     }
 }
 
-impl<T: Plain, const N: usize> Plain for [T; N] {}
+// SAFETY: it holds nothing but plain values.
+unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 
 // SAFETY: the items are encoded and decoded in the same order.
 unsafe impl<T: Plain, const N: usize> Message for [T; N] {
     type Wire = Self;
     const WORDS: u32 = N as u32 * T::WORDS;
     const COPY: bool = true;
+    const FINGERPRINT: u64 = fingerprint("[]", &[T::FINGERPRINT, N as u64]);
 
-    fn encode(self, put: &mut impl FnMut(u32)) {
-        self.into_iter().for_each(|item| item.encode(put));
+    fn encode(&self, put: &mut impl FnMut(u32)) {
+        self.iter().for_each(|item| item.encode(put));
     }
 
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
@@ -241,8 +299,9 @@ macro_rules! tuple {
             type Wire = Fields<($($type::Wire,)*)>;
             const WORDS: u32 = 0 $(+ $type::WORDS)*;
             const COPY: bool = true $(&& $type::COPY)*;
+            const FINGERPRINT: u64 = fingerprint("()", &[$($type::FINGERPRINT),*]);
 
-            fn encode(self, put: &mut impl FnMut(u32)) {
+            fn encode(&self, put: &mut impl FnMut(u32)) {
                 $(self.$index.encode(put);)*
             }
 
@@ -251,11 +310,25 @@ macro_rules! tuple {
                 unsafe { ($($type::decode(next),)*) }
             }
 
-            fn arrive(&self, is_late: bool) {
-                $(self.$index.arrive(is_late);)*
+            unsafe fn arrive(&self, is_late: bool) {
+                // SAFETY: the caller's promise.
+                unsafe { $(self.$index.arrive(is_late);)* }
             }
         }
     };
 }
 
 for_tuples!(tuple);
+
+// SAFETY: it is sent as nothing, and a handle that arrives has given out no reference.
+unsafe impl Message for crate::arch::global::Exposure {
+    type Wire = Self;
+    const WORDS: u32 = 0;
+    const COPY: bool = false;
+
+    fn encode(&self, _: &mut impl FnMut(u32)) {}
+
+    unsafe fn decode(_: &mut impl FnMut() -> u32) -> Self {
+        Self::default()
+    }
+}

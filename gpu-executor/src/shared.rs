@@ -13,14 +13,14 @@ use crate::group::Private;
 #[cfg(not(target_arch = "nvptx64"))]
 use crate::probe::parts::{Part, item_name};
 
-/// An offset from the start of shared memory, or a size, in each region.
+/// Bytes in each region.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Size {
     pub(crate) words: u32,
     pub(crate) tiles: u32,
 }
 
-impl Place {
+impl Size {
     pub(crate) const ZERO: Self = Self { words: 0, tiles: 0 };
 
     pub(crate) const fn words(bytes: u32) -> Self {
@@ -38,9 +38,27 @@ impl Place {
     pub(crate) const fn times(self, count: u32) -> Self {
         Self { words: self.words * count, tiles: self.tiles * count }
     }
+}
+
+/// An offset from the start of shared memory, in each region.
+///
+/// Whoever has one can make handles to what lies there. Generic code can call a sealed trait's functions and read its
+/// constants, so no value of this type may leave the crate.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub(crate) words: u32,
+    pub(crate) tiles: u32,
+}
+
+impl Place {
+    pub(crate) const START: Self = Self { words: 0, tiles: 0 };
+
+    pub(crate) const fn plus(self, size: Size) -> Self {
+        Self { words: self.words + size.words, tiles: self.tiles + size.tiles }
+    }
 
     /// Sets `size` of the first region to zero. Called by a warp.
-    pub(crate) fn zero(self, size: Self) {
+    pub(crate) fn zero(self, size: Size) {
         let end = self.words + size.words;
         for first in (self.words..end).step_by(LANES as usize * 4) {
             arch::per_lane(|lane| arch::shared::store((first + lane.index() * 4).min(end - 4), 0));
@@ -49,7 +67,7 @@ impl Place {
     }
 
     /// Returns this place, and moves it past `size`.
-    pub(crate) fn advance(&mut self, size: Self) -> Self {
+    pub(crate) fn advance(&mut self, size: Size) -> Self {
         core::mem::replace(self, self.plus(size))
     }
 }
@@ -63,18 +81,21 @@ impl<T: Resource> Shared for T {}
 
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be a `#[shared]` parameter")]
 pub trait Resource: Sized {
-    const SIZE: Place;
+    const SIZE: Size;
     /// Whether it makes the kernel's blocks run in pairs.
     const PAIRED: bool = false;
+    /// Whether it can be left holding values that have destructors.
+    const DROPS: bool = false;
 
     /// The handles to the resource at this place. Every warp makes them.
     fn at(place: Place) -> Self;
 
-    /// Run by one warp before any role starts.
+    /// Run by one warp before any role starts. It must not panic.
     fn init(_: Place) {}
 
-    /// Run by one warp after all roles have ended: waits for copies that still write here.
-    fn drain(_: Place) {}
+    /// Takes one step of the block's end.
+    #[inline(always)]
+    fn end(_: Place, _: Ending) {}
 
     /// For reports: see [`Part::shares`].
     #[cfg(not(target_arch = "nvptx64"))]
@@ -86,6 +107,19 @@ pub trait Resource: Sized {
     fn describe(name: &str, place: Place, parts: &mut Vec<Part>) {
         parts.push(Part::of::<Self>(name, place));
     }
+}
+
+/// The steps of a block's end, in order. A warp that leaves early takes only the first and the last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// Every warp tells the other block of a pair what it has done. Then all warps meet.
+    Tell,
+    /// Every warp checks that the two blocks have done the same.
+    Check,
+    /// The warps of one task drop the values that nobody has received.
+    Discard,
+    /// One warp waits for the copies that still write here.
+    Drain,
 }
 
 /// Something of the block's that exactly one role will own, such as the end of a pipe.
@@ -105,6 +139,10 @@ pub trait Owned {
 impl<T> Share<T> {
     pub(crate) fn new(value: T) -> Self {
         Self(ManuallyDrop::new(value))
+    }
+
+    pub(crate) fn unopened(&self) -> &T {
+        &self.0
     }
 
     pub(crate) fn into_unopened(self) -> T {
@@ -172,14 +210,15 @@ impl<G> Shares<G> for u32 {
 }
 
 impl Resource for () {
-    const SIZE: Place = Place::ZERO;
+    const SIZE: Size = Size::ZERO;
 
     fn at(_: Place) {}
 }
 
 impl<T: Resource, const N: usize> Resource for [T; N] {
-    const SIZE: Place = T::SIZE.times(N as u32);
+    const SIZE: Size = T::SIZE.times(N as u32);
     const PAIRED: bool = T::PAIRED;
+    const DROPS: bool = T::DROPS;
 
     fn at(mut place: Place) -> Self {
         core::array::from_fn(|_| T::at(place.advance(T::SIZE)))
@@ -189,8 +228,9 @@ impl<T: Resource, const N: usize> Resource for [T; N] {
         (0..N).for_each(|_| T::init(place.advance(T::SIZE)));
     }
 
-    fn drain(mut place: Place) {
-        (0..N).for_each(|_| T::drain(place.advance(T::SIZE)));
+    #[inline(always)]
+    fn end(mut place: Place, step: Ending) {
+        (0..N).for_each(|_| T::end(place.advance(T::SIZE), step));
     }
 
     #[cfg(not(target_arch = "nvptx64"))]
@@ -218,8 +258,9 @@ macro_rules! tuple {
         }
 
         impl<$($type: Resource),*> Resource for ($($type,)*) {
-            const SIZE: Place = Place::ZERO $(.plus($type::SIZE))*;
+            const SIZE: Size = Size::ZERO $(.plus($type::SIZE))*;
             const PAIRED: bool = false $(|| $type::PAIRED)*;
+            const DROPS: bool = false $(|| $type::DROPS)*;
 
             fn at(mut place: Place) -> Self {
                 ($($type::at(place.advance($type::SIZE)),)*)
@@ -229,8 +270,9 @@ macro_rules! tuple {
                 $($type::init(place.advance($type::SIZE));)*
             }
 
-            fn drain(mut place: Place) {
-                $($type::drain(place.advance($type::SIZE));)*
+            #[inline(always)]
+            fn end(mut place: Place, step: Ending) {
+                $($type::end(place.advance($type::SIZE), step);)*
             }
 
             #[cfg(not(target_arch = "nvptx64"))]

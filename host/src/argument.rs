@@ -1,13 +1,12 @@
 //! What the host passes for each type that a kernel takes.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use gpu_executor::abi::Words;
 use gpu_executor::{Fields, Message, Plain};
 
-use crate::driver::Memory;
 use crate::error::invalid;
+use crate::payload::Payloads;
 use crate::runtime::{Access, Allocation, Runtime};
 use crate::{Buffer, Result};
 
@@ -61,15 +60,10 @@ pub(crate) enum Purpose<'a> {
     Launch,
     /// A launch that is replayed.
     Graph,
-    /// A request to one block, with the words of `rings` that are left for its payloads.
-    Request {
-        rings: &'a Memory,
-        room: Range<u32>,
-    },
-    Team,
+    Request(Payloads<'a>),
     /// A resident kernel's arguments.
     Resident,
-    /// A list, or another library's work.
+    /// A list, which every launch that is given it reads again, or another library's work.
     Kept,
 }
 

@@ -143,7 +143,7 @@ impl<T: Scalar> Buffer<T> {
 }
 
 /// Sets all of an allocation, padding included.
-pub(crate) async fn fill<T: Scalar>(
+async fn fill<T: Scalar>(
     chain: &Chain,
     runtime: &Arc<Runtime>,
     allocation: &Arc<Allocation>,

@@ -224,9 +224,16 @@ impl Device {
         self.cuda().is_none()
     }
 
-    /// How many multiprocessors it has: the most blocks that are sure to run at once.
+    /// The most blocks that are sure to run at once, singly or in pairs, as the driver's occupancy calls tell. That is how
+    /// many multiprocessors (SMs) it has, unless some are taken away or left over.
     pub fn processors(&self) -> u32 {
         self.runtime.heap.driver.processors()
+    }
+
+    /// The length of a table that a kernel can index by `Group::processor`: the GPU's `%nsmid`. It can be more than
+    /// [`processors`](Self::processors).
+    pub fn processor_numbers(&self) -> u32 {
+        self.runtime.heap.driver.processor_numbers()
     }
 
     /// Whether kernels run with the instructions of sm_80, as they do on any GPU but a Hopper. `GPU_EXECUTOR_PORTABLE=1`
@@ -259,9 +266,10 @@ impl Device {
     }
 
     /// Hands the memory of dropped buffers back to the system, for other processes. Until then it is kept
-    /// for this one's next buffers. Resident kernels leave, and it blocks until every kernel has ended.
+    /// for this one's next buffers. Resident kernels leave, and it blocks until all of this device's work has ended.
     pub fn release_unused_memory(&self) -> Result<()> {
         let Self { runtime, .. } = self;
+        pollster::block_on(runtime.finish())?;
         runtime.retire();
         runtime.alone(|| {
             runtime.heap.free_spare();
@@ -272,7 +280,7 @@ impl Device {
     /// Sends the lines that kernels print to the receiver, and not to standard output, until that is dropped.
     pub fn capture_output(&self) -> mpsc::Receiver<String> {
         let (sender, receiver) = mpsc::channel();
-        self.runtime.control.capture_output(sender);
+        self.runtime.log.capture_output(sender);
         receiver
     }
 

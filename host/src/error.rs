@@ -8,8 +8,8 @@ use crate::Hang;
 /// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong. After a [`Panic`](Self::Panic), [`Fault`](Self::Fault), [`Race`](Self::Race) or deadlock the
-/// device stays unusable, and a real one for the rest of the process.
+/// What went wrong. After a [`Fault`](Self::Fault), [`Race`](Self::Race) or deadlock the device stays unusable, and a
+/// real one for the rest of the process.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -29,7 +29,7 @@ pub enum Error {
     /// A call's arguments do not fit together.
     #[error("{0}")]
     Invalid(String),
-    /// Device code panicked.
+    /// Device code panicked: in this operation or resident kernel, or in one whose results it used.
     #[error("{0}")]
     Panic(Panic),
     /// A kernel could not go on, or missed its deadline.

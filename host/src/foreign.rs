@@ -23,7 +23,9 @@ impl Device {
                 return invalid(format!("this slice is not in the primary context of {device}"));
             }
             // This also has the slice's stream wait for its uses on others.
-            let (address, stream) = (slice.device_ptr_mut(&stream).0, stream.cu_stream() as usize);
+            let address =
+                device.runtime.heap.driver.enter().map(|_entered| slice.device_ptr_mut(&stream).0)?;
+            let stream = stream.cu_stream() as usize;
             // SAFETY: the slice owns that memory, and its stream.
             unsafe { device.adopt(&chain, address, slice.len().into(), slice, stream) }.await
         })
@@ -92,7 +94,7 @@ impl Device {
         let allocation = Allocation::new(unsafe { runtime.heap.adopt(address, bytes, Box::new(owner)) });
         let follow = move |ours: &dyn RawStream| match (ours as &dyn Any).downcast_ref::<cuda::Stream>() {
             // SAFETY: the caller's promise.
-            Some(ours) => unsafe { ours.follow_raw(stream as sys::CUstream) },
+            Some(ours) => unsafe { ours.follow_foreign(stream as sys::CUstream) },
             None => Ok(()),
         };
         chain
@@ -111,11 +113,6 @@ impl<T: Scalar> Buffer<T> {
             return invalid(format!("this buffer was not made of a `{}`", std::any::type_name::<O>()));
         }
         self.allocation.access(true).on_host(&runtime, |_| ()).await?;
-        for service in runtime.services() {
-            if let Some(end) = service.evict(&self.allocation) {
-                runtime.wait(&end).await?;
-            }
-        }
         let empty = Self::allocate(&runtime, Layout::new(0, 0))?;
         runtime.retire();
         match Arc::get_mut(&mut self.allocation).and_then(|alone| alone.memory.take_owner()) {

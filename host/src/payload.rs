@@ -1,11 +1,15 @@
-//! Host slices in requests. They are copied into the ring, and the kernel reads them over the bus.
+//! Host slices in requests. They are copied into mapped memory, and the kernel reads them over the bus.
 
 use gpu_executor::abi::{RawMatrix, RawSlice};
 use gpu_executor::{Element, Matrix, Scalar, Slice};
+use std::ops::Range;
+use std::sync::Arc;
 
 use crate::argument::{Encode, Encoder, Purpose};
 use crate::buffer::MAX_SIDE;
 use crate::error::invalid;
+use crate::resident::Service;
+use crate::runtime::Allocation;
 use crate::{Layout, Result};
 
 /// Kernels copy 16 bytes at a time from rows that are so aligned.
@@ -25,34 +29,48 @@ impl<'a, T> Rows<'a, T> {
     }
 }
 
+/// Those of one request.
+pub(crate) struct Payloads<'a> {
+    pub service: &'a Service,
+    /// The block that leads its team.
+    pub block: u32,
+    /// How many more bytes it may have.
+    pub left: usize,
+    /// Where each lies. That is kept until the request has been sent.
+    pub written: Vec<(Arc<Allocation>, Range<usize>)>,
+}
+
 impl Encoder<'_> {
     /// Copies in the rows of a matrix, and gives their address and stride.
     fn put_payload<T: Scalar>(
         &mut self,
         Rows { shape: (rows, columns), values }: Rows<T>,
     ) -> Result<(u64, usize)> {
-        let Purpose::Request { rings, room } = &mut self.purpose else {
-            return invalid("a host slice can only go in a request to one block: upload it to a buffer");
+        let Purpose::Request(payloads) = &mut self.purpose else {
+            return invalid("a host slice can only go in a request: upload it to a buffer");
         };
         Layout::new(rows, columns).check_len(values.len())?;
         if rows.max(columns) > MAX_SIDE {
             return invalid(format!("a payload of {rows} x {columns} is too large"));
         }
         let stride = columns.next_multiple_of(ALIGNMENT / size_of::<T>());
-        let (start, bytes, left) = (room.start as usize * 4, rows * stride * size_of::<T>(), room.len() * 4);
+        let (bytes, left) = (rows * stride * size_of::<T>(), payloads.left);
         if bytes > left {
             return invalid(format!(
                 "a payload of {bytes} bytes does not fit the {left} that the request has left: \
                  raise `Serving::payload_bytes`, or pass a buffer"
             ));
         }
-        room.start += bytes as u32 / 4;
+        payloads.left -= bytes;
+        let (chunk, start) = payloads.service.payload_room(self.runtime, payloads.block, bytes)?;
         let run = if stride == columns { values.len() } else { columns };
         for (row, values) in values.chunks(run.max(1)).enumerate() {
-            // SAFETY: the room belongs to a slot that this request has reserved.
-            unsafe { rings.write(start / size_of::<T>() + row * stride, values) };
+            // SAFETY: nobody else has been given this room.
+            unsafe { chunk.memory.write(start / size_of::<T>() + row * stride, values) };
         }
-        Ok((rings.range(start, bytes), stride))
+        let address = chunk.memory.range(start, bytes);
+        payloads.written.push((chunk, start..start + bytes));
+        Ok((address, stride))
     }
 }
 

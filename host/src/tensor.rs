@@ -140,7 +140,8 @@ impl<T: Element> Encode<Tensor<T>> for TensorView<&Buffer<T>> {
 impl<T: Element> Encode<TensorOutput<T>> for TensorView<&mut Buffer<T>> {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
         self.put(encoder, true)?;
-        // They are its own, so that no two tasks can claim one tile.
-        encoder.put_fresh("a `TensorOutput`", &Buffer::allocate(encoder.runtime, 1.into())?, 0)
+        // Its ticket and its cut are its own, so that no two tasks can claim one tile.
+        let words = Buffer::allocate(encoder.runtime, 2.into())?;
+        encoder.put_fresh("a `TensorOutput`", &words, 0)
     }
 }

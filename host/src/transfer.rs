@@ -81,8 +81,12 @@ impl<T: Scalar> Buffer<T> {
             });
         };
         if self.allocation.memory.place() == Place::Mapped {
-            self.allocation.access(false).on_host(&self.runtime, |memory| unpack(memory, 0, span)).await?;
-            return chain.check_abort();
+            let access = self.allocation.access(false);
+            let read = access.on_host(&self.runtime, |memory| unpack(memory, 0, span)).await;
+            return chain.healthy().and(read);
+        }
+        if span.is_empty() {
+            return Ok(());
         }
         let (mut chunks, mut under_way) = (chunks::<T>(span), VecDeque::new());
         loop {
@@ -91,7 +95,7 @@ impl<T: Scalar> Buffer<T> {
                 let end = self.copy(chain, &staging, chunk.clone(), false).await?;
                 under_way.extend(end.map(|end| (end, staging, chunk)));
             }
-            let Some((end, staging, chunk)) = under_way.pop_front() else { return chain.check_abort() };
+            let Some((end, staging, chunk)) = under_way.pop_front() else { return chain.check() };
             self.runtime.wait(&end).await?;
             unpack(&staging.memory, chunk.start, chunk);
             self.runtime.retire();

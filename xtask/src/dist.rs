@@ -21,7 +21,7 @@ set -e
 home="${XDG_CACHE_HOME:-$HOME/.cache}/gpu-executor/STAMP"
 if [ ! -d "$home" ]; then
     mkdir -p "$home.$$"
-    tar -xzf "$(dirname "$0")/programs.tar.gz" -C "$home.$$"
+    tar -xJf "$(dirname "$0")/programs.tar.xz" -C "$home.$$"
     mv -T "$home.$$" "$home" 2>/dev/null || rm -r "$home.$$"
 fi
 exec "$home/NAME" "$@"
@@ -60,9 +60,15 @@ pub fn pack(cargo: &Cargo) -> Result<()> {
     // The benchmarks say which commit they measured.
     let describe = Command::new("git").args(["describe", "--always", "--dirty"]).current_dir(root()).output();
     fs::write(dist.join("COMMIT"), describe.map(|output| output.stdout).unwrap_or_default())?;
-    let archive = dist.join("programs.tar.gz");
+    let archive = dist.join("programs.tar.xz");
     let mut tar = Command::new("tar");
-    tar.arg("-czf").arg(&archive).arg("-C").arg(&dist).args(["data", "COMMIT", "-C"]);
+    // Its window reaches from one program to the next, which have much in common.
+    tar.env("XZ_OPT", "--lzma2=preset=1,dict=32MiB")
+        .arg("-cJf")
+        .arg(&archive)
+        .arg("-C")
+        .arg(&dist)
+        .args(["data", "COMMIT", "-C"]);
     run(tar.arg(target_dir().join("release")).args(&programs))?;
     bytes += archive.metadata()?.len();
 

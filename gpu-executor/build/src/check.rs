@@ -84,8 +84,8 @@ pub fn kernels(tools: &Tools, modules: &[PathBuf]) -> Result<Vec<Report>> {
 
 fn kernel(tools: &Tools, module: &Path) -> Result<Report> {
     let source = std::fs::read_to_string(module).map_err(about(module))?;
-    let (threads, shared_bytes) = ptx::resources(&source).unwrap_or_default();
     let name = module.file_stem().unwrap_or_default().display().to_string();
+    let ptx::Note { threads, shared_bytes, .. } = ptx::Note::of(&name, &source).unwrap_or_default();
     let mut report = Report { name, threads, shared_bytes, ..Report::default() };
 
     let cubin = module.with_extension("cubin");

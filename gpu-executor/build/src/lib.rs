@@ -38,6 +38,8 @@ type Result<T> = std::result::Result<T, Error>;
 
 /// The extension of what `#[kernel]` embeds. As text, PTX would be most of a program.
 const PACKED: &str = "deflate";
+/// That of what it compares with the host's build.
+const NOTES: &str = "notes";
 
 /// Compiles this crate's library for the GPU, so that each `#[kernel]` embeds its PTX.
 ///
@@ -92,11 +94,13 @@ fn embed() -> Result<&'static str> {
         println!("cargo::rerun-if-changed={}", input.display());
     }
     statics::refuse_mutable(&compiled.llvm_ir)?;
-    for stale in [ptx_files(&out_dir)?, files(&out_dir, PACKED)?].concat() {
+    for stale in [ptx_files(&out_dir)?, files(&out_dir, PACKED)?, files(&out_dir, NOTES)?].concat() {
         fs::remove_file(&stale).map_err(about(&stale))?;
     }
     for (name, module) in ptx::split(&compiled.ptx)? {
-        let path = out_dir.join(name).with_extension("ptx");
+        let path = out_dir.join(&name).with_extension("ptx");
+        let notes = path.with_extension(NOTES);
+        fs::write(&notes, ptx::Note::of(&name, &module)?.for_host()).map_err(about(&notes))?;
         fs::write(&path, &module).map_err(about(&path))?;
         let packed = path.with_extension(PACKED);
         fs::write(&packed, miniz_oxide::deflate::compress_to_vec(module.as_bytes(), 6))

@@ -4,7 +4,8 @@ use std::env;
 use std::path::Path;
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{Error, ItemFn, ReturnType, parse_quote};
 
 use crate::{plain, roles};
@@ -16,11 +17,13 @@ pub struct Parts {
     pub mode: TokenStream,
     /// All that a launch passes.
     pub message: TokenStream,
+    /// The same one by one, each with its pattern.
+    pub passed: Vec<(syn::Pat, TokenStream)>,
     /// Defines `__run`, which calls `__body`.
     pub glue: TokenStream,
     /// The function that takes a launch's words and `__run`.
     pub enter: TokenStream,
-    /// Makes the handle from `name`, `ptx` and `__entry`.
+    /// Makes the handle from `__Gpu`, `ptx` and `__entry`.
     pub construct: TokenStream,
 }
 
@@ -37,7 +40,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             "a kernel cannot be generic: call a generic function from it",
         ));
     }
-    let Parts { arguments, mode, message, glue, enter, construct } = match body.sig.output {
+    let Parts { arguments, mode, message, passed, glue, enter, construct } = match body.sig.output {
         ReturnType::Default if options.is_empty() => plain::parts(&body)?,
         ReturnType::Default => {
             return Err(Error::new_spanned(options, "a kernel without roles has no options"));
@@ -56,7 +59,8 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             use ::gpu_executor::GpuFloat as _;
         ),
     );
-    let (text, embedded) = (name.to_string(), embedded(&name));
+    let (text, embedded) = (name.to_string(), embedded(&name, &passed));
+    let types = passed.iter().map(|(_, kind)| kind);
     let common = quote! {
         #(#others)*
         #[allow(clippy::too_many_arguments, clippy::type_complexity)]
@@ -78,11 +82,18 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
                 unsafe { #enter(words, __run) }
             }
 
-            let name = #text;
+            struct __Gpu;
+            impl ::gpu_executor::abi::GpuBuild for __Gpu {
+                const NAME: &str = #text;
+                const RESOURCES: Option<[u32; 4]> = __BUILT.1;
+            }
+
             #[cfg(gpu_executor_ptx)]
-            let ptx = Ok(::gpu_executor::abi::Ptx(#embedded));
+            const __BUILT: (::core::result::Result<::gpu_executor::abi::Ptx, &str>, Option<[u32; 4]>) = #embedded;
             #[cfg(not(gpu_executor_ptx))]
-            let ptx = Err(env!("GPU_EXECUTOR_NOTE", "call `gpu_executor_build::kernels()` in build.rs"));
+            const __BUILT: (::core::result::Result<::gpu_executor::abi::Ptx, &str>, Option<[u32; 4]>) =
+                (Err(env!("GPU_EXECUTOR_NOTE", "call `gpu_executor_build::kernels()` in build.rs")), None);
+            let ptx = __BUILT.0;
             unsafe { #construct }
         }
 
@@ -99,21 +110,42 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             #[cfg(gpu_executor_entries)]
             #[unsafe(export_name = #text)]
             unsafe extern "ptx-kernel" fn __entry(
-                parameters: ::gpu_executor::abi::Parameters<{ 2 + <#message as ::gpu_executor::Message>::WORDS as usize }>,
+                parameters: ::gpu_executor::abi::Parameters<
+                    { <(::gpu_executor::abi::Launch, #message) as ::gpu_executor::Message>::WORDS as usize },
+                >,
             ) {
+                #(::gpu_executor::abi::declare_argument::<#types>();)*
                 unsafe { #enter(&parameters.0, __run) }
             }
         }
     })
 }
 
-/// The kernel's packed PTX. Only the library has been built for the GPU, and it may have another kernel of this name.
-fn embedded(name: &Ident) -> TokenStream {
-    let file = format!("/{name}.deflate");
+/// The kernel's packed PTX and its resources, once its arguments have been compared with those of the GPU's build.
+/// Only the library has been built for the GPU, and it may have another kernel of this name.
+fn embedded(name: &Ident, passed: &[(syn::Pat, TokenStream)]) -> TokenStream {
+    let (packed, notes) = (format!("/{name}.deflate"), format!("/{name}.notes"));
     let is_library =
         ["CARGO_BIN_NAME", "CARGO_TARGET_TMPDIR"].iter().all(|other| env::var_os(other).is_none());
-    if is_library && env::var("OUT_DIR").is_ok_and(|folder| Path::new(&(folder + &file)).exists()) {
-        return quote!(include_bytes!(concat!(env!("OUT_DIR"), #file)));
+    if is_library && env::var("OUT_DIR").is_ok_and(|folder| Path::new(&(folder + &packed)).exists()) {
+        let count = passed.len();
+        let miscount =
+            format!("the kernel `{name}` has other arguments in the host's build than in the GPU's");
+        let checks = passed.iter().enumerate().map(|(index, (pattern, kind))| {
+            let message = format!(
+                "the argument `{}` of the kernel `{name}` is not the same in the host's build and the GPU's: its type, and \
+                 those of its fields, must not depend on a `cfg`",
+                pattern.to_token_stream()
+            );
+            let is_same = quote!(arguments[#index] == <#kind as ::gpu_executor::Message>::FINGERPRINT);
+            quote_spanned!(pattern.span()=> ::core::assert!(#is_same, "{}", #message);)
+        });
+        return quote!({
+            let (resources, arguments): (_, &[u64]) = include!(concat!(env!("OUT_DIR"), #notes));
+            ::core::assert!(arguments.len() == #count, #miscount);
+            #(#checks)*
+            (Ok(::gpu_executor::abi::Ptx(include_bytes!(concat!(env!("OUT_DIR"), #packed)))), Some(resources))
+        });
     }
     let message = format!(
         "the kernel `{name}` was not built for the GPU: put it in the package's library, src/lib.rs, under no `#[cfg]`"

@@ -19,6 +19,12 @@ pub fn expand(mut input: DeriveInput, plain: bool) -> syn::Result<TokenStream> {
     let parameters: Vec<_> = input.generics.type_params().map(|parameter| parameter.ident.clone()).collect();
     let bounds = &mut input.generics.make_where_clause().predicates;
     bounds.extend(parameters.iter().map(|name| -> syn::WherePredicate { parse_quote!(#name: 'static) }));
+    // What a handle points to shows only in its parameters.
+    let mut kinds = Vec::new();
+    if whole && !plain {
+        bounds.extend(parameters.iter().map(|name| -> syn::WherePredicate { parse_quote!(#name: #bound) }));
+        kinds.extend(parameters.iter().map(|name| quote!(<#name as ::gpu_executor::Message>::FINGERPRINT)));
+    }
     let (fields, items): (Vec<_>, _) = match &input.data {
         Data::Struct(data) => (data.fields.iter().collect(), of_struct(&data.fields, whole, owned)),
         Data::Enum(data) => {
@@ -30,15 +36,38 @@ pub fn expand(mut input: DeriveInput, plain: bool) -> syn::Result<TokenStream> {
         fields.iter().map(|syn::Field { ty, .. }| -> syn::WherePredicate { parse_quote!(#ty: #bound) }),
     );
 
-    let name = &input.ident;
+    kinds.extend(input.generics.const_params().map(|syn::ConstParam { ident, .. }| quote!(#ident as u64)));
+    kinds.extend(
+        fields.iter().map(|syn::Field { ty, .. }| quote!(<#ty as ::gpu_executor::Message>::FINGERPRINT)),
+    );
+    let (name, outline) = (&input.ident, outline(&input));
     let (generics, arguments, bounds) = input.generics.split_for_impl();
-    let marker = plain.then(|| quote!(impl #generics ::gpu_executor::Plain for #name #arguments #bounds {}));
+    let marker =
+        plain.then(|| quote!(unsafe impl #generics ::gpu_executor::Plain for #name #arguments #bounds {}));
     Ok(quote! {
         #marker
 
         #[automatically_derived]
-        unsafe impl #generics ::gpu_executor::Message for #name #arguments #bounds { #items }
+        unsafe impl #generics ::gpu_executor::Message for #name #arguments #bounds {
+            const FINGERPRINT: u64 = ::gpu_executor::abi::fingerprint(#outline, &[#(#kinds),*]);
+            #items
+        }
     })
+}
+
+/// The names of a type, of its variants and of their fields, in order.
+fn outline(input: &DeriveInput) -> String {
+    let named = |name: &syn::Ident, fields: &Fields| {
+        let members = fields.members();
+        quote!(#name(#(#members)*)).to_string()
+    };
+    match &input.data {
+        Data::Struct(data) => named(&input.ident, &data.fields),
+        Data::Enum(data) => {
+            data.variants.iter().map(|variant| named(&variant.ident, &variant.fields)).collect()
+        }
+        Data::Union(_) => String::new(),
+    }
 }
 
 fn of_struct(fields: &Fields, whole: bool, owned: bool) -> TokenStream {
@@ -49,18 +78,18 @@ fn of_struct(fields: &Fields, whole: bool, owned: bool) -> TokenStream {
     quote! {
         type Wire = #wire;
         const WORDS: u32 = 0 #(+ #types::WORDS)*;
-        const COPY: bool = !#owned #(&& #types::COPY)*;
+        const COPY: bool = !#owned && !::core::mem::needs_drop::<Self>() #(&& #types::COPY)*;
 
-        fn encode(self, _put: &mut impl FnMut(u32)) {
-            #(#types::encode(self.#members, _put);)*
+        fn encode(&self, _put: &mut impl FnMut(u32)) {
+            #(#types::encode(&self.#members, _put);)*
         }
 
         unsafe fn decode(_next: &mut impl FnMut() -> u32) -> Self {
             Self { #(#members: unsafe { #types::decode(_next) },)* }
         }
 
-        fn arrive(&self, _is_late: bool) {
-            #(#types::arrive(&self.#members, _is_late);)*
+        unsafe fn arrive(&self, _is_late: bool) {
+            #(unsafe { #types::arrive(&self.#members, _is_late) };)*
         }
     }
 }
@@ -90,7 +119,7 @@ fn of_enum(data: &DataEnum) -> syn::Result<TokenStream> {
             (#padding).for_each(|_| _ = next());
             #variant
         }));
-        arrivals.push(quote!(#variant => { #(#types::arrive(#names, _is_late);)* }));
+        arrivals.push(quote!(#variant => { #(unsafe { #types::arrive(#names, _is_late) };)* }));
         lens.push(len);
         copies.extend(types);
     }
@@ -101,9 +130,9 @@ fn of_enum(data: &DataEnum) -> syn::Result<TokenStream> {
             #(if #lens > longest { longest = #lens; })*
             longest
         };
-        const COPY: bool = true #(&& #copies::COPY)*;
+        const COPY: bool = !::core::mem::needs_drop::<Self>() #(&& #copies::COPY)*;
 
-        fn encode(self, put: &mut impl FnMut(u32)) {
+        fn encode(&self, put: &mut impl FnMut(u32)) {
             match self { #(#encodes)* }
         }
 
@@ -111,7 +140,7 @@ fn of_enum(data: &DataEnum) -> syn::Result<TokenStream> {
             match next() { #(#decodes)* }
         }
 
-        fn arrive(&self, _is_late: bool) {
+        unsafe fn arrive(&self, _is_late: bool) {
             match self { #(#arrivals)* }
         }
     })

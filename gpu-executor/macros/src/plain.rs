@@ -8,6 +8,7 @@ use crate::kernel::Parts;
 
 pub fn parts(body: &ItemFn) -> syn::Result<Parts> {
     let (mut names, mut types, mut passed) = (Vec::new(), Vec::new(), Vec::new());
+    let mut described = Vec::new();
     for (index, input) in body.sig.inputs.iter().enumerate() {
         let FnArg::Typed(input) = input else {
             return Err(Error::new_spanned(input, "a kernel has no `self`"));
@@ -23,6 +24,7 @@ pub fn parts(body: &ItemFn) -> syn::Result<Parts> {
         let name = format_ident!("parameter{index}");
         let (wire, value) = stand_in(&input.ty, &name)?;
         names.push(name);
+        described.push(((*input.pat).clone(), wire.clone()));
         types.push(wire);
         passed.push(value);
     }
@@ -36,8 +38,9 @@ pub fn parts(body: &ItemFn) -> syn::Result<Parts> {
             }
         },
         enter: quote!(::gpu_executor::abi::enter_threads),
-        construct: quote!(::gpu_executor::Kernel::plain(name, ptx, __entry)),
+        construct: quote!(::gpu_executor::Kernel::plain::<__Gpu>(ptx, __entry)),
         message: arguments.clone(),
+        passed: described,
         mode: quote!(::gpu_executor::PerThread),
         arguments,
     })

@@ -19,21 +19,27 @@ pub fn parts(options: TokenStream, body: &mut ItemFn) -> syn::Result<Parts> {
     .parse2(options)?;
 
     let (mut arguments, mut shared, mut requests) = (Parameters::default(), Parameters::default(), None);
-    let (mut passed, mut patterns) = (Vec::new(), Vec::new());
+    let (mut passed, mut patterns, mut from_host) = (Vec::new(), Vec::new(), Vec::new());
     for (index, input) in body.sig.inputs.iter_mut().enumerate() {
         let FnArg::Typed(input) = input else {
             return Err(Error::new_spanned(input, "a kernel has no `self`"));
         };
         let name = format_ident!("parameter{index}");
+        passed.push(name.clone());
         if take_attribute(input, "shared") {
             shared.push(&name, input);
             patterns.push(input.pat.to_token_stream().to_string());
-        } else if !take_attribute(input, "requests") {
+            continue;
+        }
+        let described = ((*input.pat).clone(), input.ty.to_token_stream());
+        if !take_attribute(input, "requests") {
             arguments.push(&name, input);
-        } else if requests.replace((name.clone(), input.ty.clone())).is_some() {
+            from_host.push(described);
+        } else if requests.replace((name, input.ty.clone())).is_none() {
+            from_host.insert(0, described);
+        } else {
             return Err(Error::new_spanned(input, "a kernel has at most one `#[requests]` parameter"));
         }
-        passed.push(name);
     }
     let (mode_name, mode) =
         requests.unwrap_or((format_ident!("_mode"), parse_quote!(::gpu_executor::abi::Launched)));
@@ -58,8 +64,9 @@ pub fn parts(options: TokenStream, body: &mut ItemFn) -> syn::Result<Parts> {
             }
         },
         message: all,
+        passed: from_host,
         enter: quote!(::gpu_executor::abi::enter::<_, _, _, { #warp_registers }>),
-        construct: quote!(::gpu_executor::Kernel::new::<_, _, _, { #warp_registers }>((name, #pattern), ptx, __entry, __run)),
+        construct: quote!(::gpu_executor::Kernel::new::<__Gpu, _, _, _, { #warp_registers }>(#pattern, ptx, __entry, __run)),
     })
 }
 

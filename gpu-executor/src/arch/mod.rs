@@ -135,6 +135,12 @@ pub struct Step {
 pub trait Resources {
     const THREADS: u32;
     const SHARED_BYTES: u32;
+    /// How many of its warps are in warpgroups, which come first.
+    const GROUPED_WARPS: u32;
+    const PAIRED: bool;
+
+    /// What every warp does last: after its role, or early, by a panic or an abort. All warps of a task do so together.
+    fn end();
 }
 
 /// The registers of each lane of some warps.
@@ -144,12 +150,14 @@ pub trait Budget {
     const REGISTERS: u32;
 }
 
-/// Runs code that may branch by lane, and converges the warp after it.
+/// Runs code that may branch by lane, and converges the warp after it. If a lane panics, its whole task ends there.
 ///
 /// The barrier also stops LLVM from copying later instructions into the arms of such a branch.
 #[inline]
 pub fn each_lane<T>(f: impl FnMut(Lane) -> T) -> Lanes<T> {
+    part();
     let values = per_lane(f);
+    rejoin();
     sync_warp();
     values
 }

@@ -1,7 +1,7 @@
 //! The device's end of the log: a ring in mapped host memory that all blocks write.
 
 use super::record::{self, Argument};
-use crate::abi::{Words, control};
+use crate::abi::{Words, control, log};
 use crate::arch::{self, Update};
 use crate::{Caller, group, header};
 
@@ -18,19 +18,20 @@ pub fn println<C: Caller>(_: C, template: &str, arguments: &[Argument]) {
     let mut len = 1;
     record::write(template, arguments, &mut |_| len += 1);
 
-    let record = header::control();
-    let [low, high] = [0, 1].map(|half| u64::from(record.peek(control::LOG_CURSOR + half)));
-    // SAFETY: the host put there the address of a word that outlives every kernel.
-    let cursor = unsafe { Words::new(high << 32 | low, 1) };
+    // SAFETY: the host put there the addresses of the log and of its cursor, which outlive every kernel.
+    let (record, cursor) = unsafe {
+        let record = Words::new(address(header::control(), control::LOG), log::LEN);
+        (record, Words::new(address(record, log::CURSOR), 1))
+    };
     // The host waits for each line that has been given room.
     arch::protect::<true>();
     let start = agreed(cursor.update_if(acts, 0, Update::Add, len));
-    while start.wrapping_add(len).wrapping_sub(agreed(record.acquire(control::LOG_READ))) > control::LOG_LEN {
+    while start.wrapping_add(len).wrapping_sub(agreed(record.acquire(log::READ))) > log::RING_LEN {
         arch::expect_outside_if(true);
         arch::idle(10_000);
     }
 
-    let place = |offset: u32| control::LOG + start.wrapping_add(offset) % control::LOG_LEN;
+    let place = |offset: u32| log::RING + start.wrapping_add(offset) % log::RING_LEN;
     let mut offset = 0;
     record::write(template, arguments, &mut |word| {
         offset += 1;
@@ -38,4 +39,9 @@ pub fn println<C: Caller>(_: C, template: &str, arguments: &[Argument]) {
     });
     record.release_if(acts, place(0), len);
     arch::protect::<false>();
+}
+
+#[inline]
+fn address(words: Words, index: u32) -> u64 {
+    u64::from(words.peek(index + 1)) << 32 | u64::from(words.peek(index))
 }

@@ -1,19 +1,19 @@
 //! Tiles that one task writes and publishes, and that tasks of any block await.
 //!
 //! Every 64 x 64 tile has a flag. The host gives each use of the matrix a new generation, and a tile is
-//! published when its flag holds that, so flags are never cleared.
+//! published when its flag holds that, so flags are never cleared. It has an owner's word too, into which a task
+//! swaps the generation before it writes anything. So only the first ever does.
 
 use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::{GlobalTile, Matrix, Staging};
 use crate::abi::Words;
-use crate::arch::{self, LANES, Update, copy};
+use crate::arch::{self, LANES, Lane, Update, copy, global};
 use crate::probe::{self, Kind};
 use crate::queue::{Condition, Watch};
 use crate::{
     Columns, Element, Float, Group, Message, RegisterTile, Task, Warpgroup, Width, group, task, wait,
-    yield_now,
 };
 
 const SIDE: u32 = 64;
@@ -25,8 +25,11 @@ const SIDE: u32 = 64;
 #[message(whole)]
 pub struct Exchange<T: Element> {
     matrix: Matrix<T>,
+    /// The flags of all tiles, and then their owners' words.
     flags: Words,
     generation: u32,
+    /// In a request, a word of the host's that gets the generation when no tile is left to write.
+    finished: Words,
 }
 
 impl<T: Element> Exchange<T> {
@@ -40,8 +43,8 @@ impl<T: Element> Exchange<T> {
         self.matrix.columns()
     }
 
-    /// Takes on a tile of 64 x `N`. The indices count such tiles. If two tasks publish the same tile,
-    /// the second one panics.
+    /// Takes on a tile of 64 x `N`. The indices count such tiles. If two tasks start to publish the same tile,
+    /// the second one panics, and writes nothing.
     pub fn claim<const N: u32>(self, _: Warpgroup, row: u32, column: u32) -> ExchangeTile<T, N> {
         probe::hold(Kind::Claimed, self.flags.offset(0), corner(row, column.wrapping_mul(N / SIDE)));
         ExchangeTile { exchange: self, place: self.matrix.tile(row, column), stays: PhantomData }
@@ -54,6 +57,32 @@ impl<T: Element> Exchange<T> {
         rows: Range<u32>,
         columns: Range<u32>,
     ) -> impl Task<Output = Published<T>> {
+        let (all, part) = self.all(rows, columns);
+        wait::until::<G, _, _>(
+            || Kind::Tiles,
+            all,
+            move |_| {
+                // What one lane acquired, every lane and the copy engine may now read.
+                arch::sync_warp();
+                copy::fence_global();
+                part
+            },
+        )
+    }
+
+    /// Waits until all of it has been published, and tells the host. No task can write it then, so the host can read a
+    /// request's exchange while the kernel stays.
+    pub fn finish<G: Group>(self, _: G) -> impl Task<Output = ()> {
+        let (all, Self { finished, generation, .. }) = (self.all(0..u32::MAX, 0..u32::MAX).0, self);
+        wait::until::<G, _, _>(
+            || Kind::Tiles,
+            all,
+            move |_| group::lead(G::WARPS, || finished.release(0, generation)),
+        )
+    }
+
+    /// The wait for the tiles that these elements touch, and what it gives.
+    fn all(self, rows: Range<u32>, columns: Range<u32>) -> (AllPublished, Published<T>) {
         let touched = |range: Range<u32>, len: u32| range.start / SIDE..range.end.min(len).div_ceil(SIDE);
         let (rows, columns) = (touched(rows, self.rows()), touched(columns, self.columns()));
         let all = AllPublished {
@@ -69,16 +98,7 @@ impl<T: Element> Exchange<T> {
             first: (rows.start, columns.start),
             end: (rows.end, columns.end),
         };
-        wait::until::<G, _, _>(
-            || Kind::Tiles,
-            all,
-            move |_| {
-                // What one lane acquired, every lane and the copy engine may now read.
-                arch::sync_warp();
-                copy::fence_global();
-                part
-            },
-        )
+        (all, part)
     }
 
     fn flag(self, row: u32, column: u32) -> u32 {
@@ -148,23 +168,21 @@ impl<T: Float, const N: u32> ExchangeTile<T, N>
 where
     Columns<N>: Width,
 {
-    /// Rounds `values` to `T`, writes them, and tells the grid. Cancelling it leaves the tile unpublished.
+    /// Rounds `values` to `T`, writes them, and tells the grid. The await never suspends; cancelling it writes nothing.
     pub fn publish<const BOXES: u32>(
         self,
         staging: &mut Staging<BOXES>,
         values: RegisterTile<N>,
     ) -> impl Task<Output = ()> {
-        self.write_and_flag(staging.lend(), values)
-    }
-
-    #[task]
-    async fn write_and_flag<const BOXES: u32>(self, staging: Staging<BOXES>, values: RegisterTile<N>) {
-        staging.store(self.place, None, values);
-        probe::store(Kind::Storing, SIDE * N * T::BYTES);
-        yield_now().await;
-        copy::wait_stores();
-        probe::store(Kind::Stored, 0);
-        self.flags().raise(4);
+        let staging = staging.lend();
+        task::at_once(move |_| {
+            self.flags().own(4);
+            staging.store(self.place, None, values);
+            probe::store(Kind::Storing, SIDE * N * T::BYTES);
+            copy::wait_stores();
+            probe::store(Kind::Stored, 0);
+            self.flags().raise(4);
+        })
     }
 
     pub(super) fn flags(&self) -> Flags {
@@ -189,17 +207,35 @@ pub(super) struct Flags {
 }
 
 impl Flags {
-    /// All the `warps` that wrote the tile call it, when their copies have ended.
+    /// All the `warps` that are to write the tile call it first.
+    pub fn own(self, warps: u32) {
+        let owners = self.words.len() / 2;
+        let is_owned = group::leads(warps)
+            && arch::ballot(arch::each_lane(|lane| self.put(lane, owners, Update::Swap) == self.generation))
+                != 0;
+        // Only after a vote does ptxas see that all lanes take the same way.
+        assert!(arch::agreed(group::all(warps, !is_owned)), "two tasks published the same tile");
+    }
+
+    /// They call this when their copies have ended.
     pub fn raise(self, warps: u32) {
         // Orders the copy engine's writes, and any made by lanes, before the flags and the readers' copies.
         copy::fence_global();
         probe::hold(Kind::Published, self.words.offset(0), 0);
         group::lead(warps, || {
-            for flag in self.first..self.first + self.count {
-                let earlier = self.words.update_release(flag, Update::Swap, self.generation);
-                assert!(earlier != self.generation, "two tasks published the same tile");
-            }
+            arch::sync_warp();
+            arch::each_lane(|lane| {
+                global::fence();
+                self.put(lane, 0, Update::Store)
+            });
         });
+    }
+
+    /// Puts the generation in the word that lies `offset` after a lane's flag, and gives what that was. A lane that has
+    /// no flag gets zero, which is no generation.
+    fn put(self, lane: Lane, offset: u32, update: Update) -> u32 {
+        let index = self.first.wrapping_add(offset + lane.index());
+        self.words.update_if(lane.index() < self.count, index, update, self.generation)
     }
 }
 
@@ -225,22 +261,23 @@ impl<T: Element> Published<T> {
     ///
     /// # Panics
     ///
-    /// If it touches elements that were not awaited.
+    /// If it touches elements that were not awaited. So does filling a [`Halo`](crate::Halo) with it, unless the 8 elements
+    /// around it were awaited too.
     pub fn tile<const ROWS: u32, const COLUMNS: u32>(
         self,
         row: u32,
         column: u32,
     ) -> GlobalTile<T, ROWS, COLUMNS> {
         let tile = self.matrix.tile(row, column);
-        let bottom = (tile.row + ROWS).min(self.matrix.rows());
-        let right = (tile.column + COLUMNS).min(self.matrix.columns());
-        assert!(
-            (tile.row / SIDE >= self.first.0)
+        let covers = |margin: u32| {
+            let bottom = (tile.row + ROWS + margin).min(self.matrix.rows());
+            let right = (tile.column + COLUMNS + margin).min(self.matrix.columns());
+            (tile.row.saturating_sub(margin) / SIDE >= self.first.0)
                 & (bottom.div_ceil(SIDE) <= self.end.0)
-                & (tile.column / SIDE >= self.first.1)
-                & (right.div_ceil(SIDE) <= self.end.1),
-            "the tile reaches outside the part that was awaited"
-        );
-        tile
+                & (tile.column.saturating_sub(margin) / SIDE >= self.first.1)
+                & (right.div_ceil(SIDE) <= self.end.1)
+        };
+        assert!(covers(0), "the tile reaches outside the part that was awaited");
+        GlobalTile { has_surroundings: covers(8), ..tile }
     }
 }

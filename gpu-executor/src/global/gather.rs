@@ -10,7 +10,7 @@ use super::load::load_by_lanes;
 use super::{GlobalTile, Matrix};
 use crate::arch::{self, Lanes, copy, swizzle};
 use crate::pipe::{Fill, Filling, Layout};
-use crate::shared::Place;
+use crate::shared::{Place, Size};
 use crate::{Element, Tile, Warp, unroll};
 
 /// 64 rows of a [`Matrix`], in any order.
@@ -70,7 +70,7 @@ impl<T, const COLUMNS: u32> Deref for Gathered<T, COLUMNS> {
 }
 
 impl<T: Element, const COLUMNS: u32> Layout for Gathered<T, COLUMNS> {
-    const SIZE: Place = Tile::<T, 64, COLUMNS>::SIZE;
+    const SIZE: Size = Tile::<T, 64, COLUMNS>::SIZE;
     const COPY: bool = true;
     const UNFENCED: bool = true;
 

@@ -9,7 +9,7 @@ use core::marker::PhantomData;
 use super::GlobalTile;
 use crate::arch::{self, LANES, copy, shared};
 use crate::pipe::{Fill, Filling, Layout};
-use crate::shared::Place;
+use crate::shared::{Place, Size};
 use crate::{Columns, Float, LaneSafe, RegisterTile, Warp, Warpgroup, Width, unroll};
 
 const UNIT_BYTES: u32 = 16;
@@ -112,9 +112,9 @@ impl<T: Float, const COLUMNS: u32, const SIDE: usize> Layout for Halo<T, COLUMNS
 where
     Columns<COLUMNS>: Width,
 {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(matches!(SIDE, 3 | 5 | 7 | 9), "the side of a halo's window must be 3, 5, 7 or 9");
-        Place::tiles(Self::BYTES)
+        Size::tiles(Self::BYTES)
     };
     const COPY: bool = true;
 
@@ -129,6 +129,7 @@ where
     Columns<COLUMNS>: Width,
 {
     fn fill(self, halo: &Halo<T, COLUMNS, SIDE>, filling: &mut Filling) {
+        assert!(self.has_surroundings, "the halo reaches outside the part that was awaited");
         if self.matrix.is_aligned() {
             halo.load_by_units(self);
             copy::hold_for_units(filling.barrier);

@@ -50,8 +50,9 @@ unsafe impl<T: Message + Copy> Message for List<T> {
     type Wire = Self;
     const WORDS: u32 = Words::WORDS;
     const COPY: bool = true;
+    const FINGERPRINT: u64 = message::fingerprint("List", &[T::FINGERPRINT]);
 
-    fn encode(self, put: &mut impl FnMut(u32)) {
+    fn encode(&self, put: &mut impl FnMut(u32)) {
         self.words.encode(put);
     }
 
@@ -60,7 +61,8 @@ unsafe impl<T: Message + Copy> Message for List<T> {
         Self { words: unsafe { Words::decode(next) }, kind: PhantomData }
     }
 
-    fn arrive(&self, is_late: bool) {
-        (0..self.len()).for_each(|index| self.read(index).arrive(is_late));
+    unsafe fn arrive(&self, is_late: bool) {
+        // SAFETY: the caller's promise.
+        (0..self.len()).for_each(|index| unsafe { self.read(index).arrive(is_late) });
     }
 }

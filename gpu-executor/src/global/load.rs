@@ -59,7 +59,7 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
                 filling.bytes += BOX_BYTES;
                 *partner_bytes += BOX_BYTES;
             });
-            return;
+            return filling.note_shared([map as u32, top, left, tile.view().address(0, 0)]);
         }
         tile.view().each_box(|to, row, column| {
             // SAFETY: the block acquired the matrix's map when the matrix arrived.

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use crate::abi::RawMatrix;
+use crate::abi::{RawMatrix, fingerprint};
 use crate::arch::{self, Lanes, copy, global};
 use crate::tile::{Pair, ReadPair};
 use crate::{Element, Float, Message, Order, RowMajor};
@@ -47,7 +47,13 @@ impl<T: Element, O: Order> Matrix<T, O> {
     ) -> GlobalTile<T, ROWS, COLUMNS, O> {
         // No matrix reaches this far, and it keeps the coordinates within a tile from overflowing.
         let first = |index: u32, size: u32| index.min((1 << 31) / size + 1) * size;
-        GlobalTile { matrix: self, row: first(row, ROWS), column: first(column, COLUMNS), is_shared: false }
+        GlobalTile {
+            matrix: self,
+            row: first(row, ROWS),
+            column: first(column, COLUMNS),
+            is_shared: false,
+            has_surroundings: true,
+        }
     }
 
     /// Reads the element at each lane's row and column.
@@ -105,8 +111,9 @@ unsafe impl<T: Element, O: Order> Message for Matrix<T, O> {
     type Wire = Self;
     const WORDS: u32 = RawMatrix::WORDS;
     const COPY: bool = true;
+    const FINGERPRINT: u64 = fingerprint("Matrix", &[T::FINGERPRINT, O::COLUMN_MAJOR as u64]);
 
-    fn encode(self, put: &mut impl FnMut(u32)) {
+    fn encode(&self, put: &mut impl FnMut(u32)) {
         self.raw.encode(put);
     }
 
@@ -115,7 +122,7 @@ unsafe impl<T: Element, O: Order> Message for Matrix<T, O> {
         Self { raw: unsafe { RawMatrix::decode(next) }, kinds: PhantomData }
     }
 
-    fn arrive(&self, is_late: bool) {
+    unsafe fn arrive(&self, is_late: bool) {
         if self.raw.map != 0 {
             // SAFETY: it is this matrix's tensor map.
             unsafe { copy::acquire_map(self.raw.map) };
@@ -134,12 +141,14 @@ pub struct GlobalTile<T, const ROWS: u32, const COLUMNS: u32, O = RowMajor> {
     pub(super) row: u32,
     pub(super) column: u32,
     pub(super) is_shared: bool,
+    /// Whether the elements around it may be read too.
+    pub(super) has_surroundings: bool,
 }
 
 impl<T, const ROWS: u32, const COLUMNS: u32, O> GlobalTile<T, ROWS, COLUMNS, O> {
     /// Says that the other block fills the same place of a [`Paired`](crate::Paired) stage with this same tile, and
-    /// says so too. If it does not, the stage holds parts of both tiles, or of an earlier one. In any other pipe, and
-    /// for a tile that is no multiple of 16 KiB, it changes nothing.
+    /// says so too. If it does not, the kernel panics at its end. In any other pipe, and for a tile that is no multiple
+    /// of 16 KiB, it changes nothing.
     pub fn shared_if(self, condition: bool) -> Self {
         Self { is_shared: condition, ..self }
     }

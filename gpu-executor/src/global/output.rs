@@ -10,7 +10,7 @@ use crate::probe::{self, Kind};
 use crate::shared::Owned;
 use crate::{
     Columns, Contents, Element, Float, Group, Message, RegisterTile, Share, Stage, Task, Tile, Warpgroup,
-    Width, group, task, yield_now,
+    Width, group, header, task, yield_now,
 };
 
 /// A matrix that this kernel writes.
@@ -35,11 +35,17 @@ impl<T: Element> Output<T> {
     ///
     /// Share `i` gets rows `64 * i..64 * (i + 1)` of each of its block's tiles. The order is for roles
     /// that only need to know which tiles those are, such as a loader.
+    ///
+    /// # Panics
+    ///
+    /// In a role. Only the kernel's body is sure to make the same cut in every block.
+    #[track_caller]
     pub fn deal<G: Group, const N: u32, const PARTS: usize>(self) -> Dealt<T, N, G, PARTS> {
         self.deal_by(|order| order)
     }
 
     /// The same [in pairs](TileOrder::in_pairs).
+    #[track_caller]
     pub fn deal_pairs<G: Group, const N: u32, const PARTS: usize>(
         self,
         pairing: Pairing,
@@ -47,10 +53,12 @@ impl<T: Element> Output<T> {
         self.deal_by(|order| order.in_pairs(pairing))
     }
 
+    #[track_caller]
     fn deal_by<G: Group, const N: u32, const PARTS: usize>(
         self,
         change: impl FnOnce(TileOrder) -> TileOrder,
     ) -> Dealt<T, N, G, PARTS> {
+        header::deal_in_body();
         let (matrix, parts) = (self.matrix, PARTS as u32);
         let order = change(TileOrder::new(matrix.rows().div_ceil(64 * parts), matrix.columns().div_ceil(N)));
         let share =

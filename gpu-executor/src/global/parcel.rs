@@ -10,7 +10,7 @@ use crate::abi::RawMatrix;
 use crate::arch::{BOX_BYTES, BOX_WIDTH, Corner, copy, swizzle};
 use crate::pipe::{Fill, Filling, Layout};
 use crate::probe::{self, Kind};
-use crate::shared::Place;
+use crate::shared::{Place, Size};
 use crate::{
     Columns, Float, Message, Receiver, RegisterTile, Sender, Task, Value, Warp, Warpgroup, Width, bf16, task,
 };
@@ -31,13 +31,14 @@ struct Label {
     element_bytes: u32,
     top: u32,
     left: u32,
+    is_first: bool,
     is_last: bool,
-    /// Those of a claim, to be raised after its last parcel.
+    /// Those of a claim, to be owned before its first parcel and raised after its last.
     flags: Option<Flags>,
 }
 
 impl Layout for Parcel {
-    const SIZE: Place = Place::tiles(BOX_BYTES).plus(Value::<Label>::SIZE);
+    const SIZE: Size = Size::tiles(BOX_BYTES).plus(Value::<Label>::SIZE);
     const COPY: bool = false;
 
     fn at(place: Place) -> Self {
@@ -128,6 +129,7 @@ impl Sender<Parcel, Warpgroup> {
                 element_bytes: T::BYTES,
                 top: place.row,
                 left: place.column + NUMBER * BOX_WIDTH / T::BYTES,
+                is_first: NUMBER == 0,
                 is_last: (NUMBER + 1) * BOX_WIDTH == N * T::BYTES,
                 flags,
             };
@@ -143,9 +145,17 @@ impl Receiver<Parcel, Warp> {
     /// Writes each parcel where it goes, until the sender is gone. Cancelling it may leave a tile unpublished.
     #[task]
     pub async fn deliver(mut self) {
-        let mut reading = BeingStored(None);
+        let (mut reading, mut has_begun) = (BeingStored(None), false);
         while let Some(parcel) = self.recv().await {
-            let Label { matrix, element_bytes, top, left, is_last, flags } = parcel.label.get();
+            let Label { matrix, element_bytes, top, left, is_first, is_last, flags } = parcel.label.get();
+            // If the caller has received a tile's first parcel itself, nobody has become that tile's owner.
+            has_begun |= is_first;
+            if !has_begun {
+                continue;
+            }
+            if let Some(flags) = flags.filter(|_| is_first) {
+                flags.own(1);
+            }
             let corner = Corner { plane: None, row: top, column: left };
             // SAFETY: the label was made from a matrix of this block's, whose elements have that size.
             unsafe {

@@ -7,7 +7,7 @@ use crate::group::Private;
 use crate::shared::Owned;
 use crate::thread::{Index1D, IndexSpace, ThreadIndex};
 use crate::tile::{Pair, ReadPair};
-use crate::{Group, Message, Scalar, Share};
+use crate::{Group, Message, Scalar, Share, header};
 
 /// A dense buffer of at most `u32::MAX` elements, which lasts until the kernel ends.
 #[derive(Clone, Copy, Debug, Message)]
@@ -111,6 +111,7 @@ impl<const N: u32> ReadPair<N> for Run<f32, N> {
 #[message(owned)]
 pub struct DisjointSlice<T: Scalar, S: IndexSpace = Index1D> {
     raw: RawSlice,
+    exposure: global::Exposure,
     kinds: PhantomData<(T, S)>,
 }
 
@@ -139,6 +140,7 @@ impl<T: Scalar, S: IndexSpace> DisjointSlice<T, S> {
     #[inline]
     pub fn get_mut(&mut self, index: ThreadIndex<S>) -> Option<&mut T> {
         let index = index.among(self.rows(), self.columns())?;
+        self.exposure.begin(self.raw.address, self.len() * size_of::<T>());
         // SAFETY: the element is inside, no other thread has its index, and the host lent the buffer alone.
         Some(unsafe { &mut *(self.raw.address as *mut T).add(index) })
     }
@@ -147,7 +149,13 @@ impl<T: Scalar, S: IndexSpace> DisjointSlice<T, S> {
 impl<T: Scalar> DisjointSlice<T> {
     /// Cuts the slice into chunks with an element for each lane of a `G`, and deals them in turn to `PARTS`
     /// roles in each block.
+    ///
+    /// # Panics
+    ///
+    /// In a role, as [`Output::deal`](crate::Output::deal) does.
+    #[track_caller]
     pub fn deal<G: Group, const PARTS: usize>(self) -> [Share<Chunks<T, G>>; PARTS] {
+        header::deal_in_body();
         let chunks =
             |part| Chunks { raw: self.raw, next: part as u64, parts: PARTS as u64, kinds: PhantomData };
         core::array::from_fn(|part| Share::new(chunks(part)))

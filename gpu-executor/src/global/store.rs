@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use super::{GlobalTile, Matrix};
 use crate::arch::{self, BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, LANES, copy, global, shared, swizzle};
-use crate::shared::{Owned, Place, Resource};
+use crate::shared::{Owned, Place, Resource, Size};
 use crate::{Columns, Element, Float, RegisterTile, Share, Warpgroup, Width, group, unroll};
 
 /// Shared memory through which a warpgroup's register tiles reach global memory: `BOXES` of 8 KiB.
@@ -20,9 +20,9 @@ impl<const BOXES: u32> Owned for Staging<BOXES> {
 }
 
 impl<const BOXES: u32> Resource for Share<Staging<BOXES>> {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(matches!(BOXES, 1 | 2 | 4), "staging has 1, 2 or 4 boxes");
-        Place::tiles(BOXES * BOX_BYTES)
+        Size::tiles(BOXES * BOX_BYTES)
     };
 
     fn at(place: Place) -> Self {

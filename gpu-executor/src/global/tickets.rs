@@ -11,7 +11,7 @@ use crate::{Group, Message, group};
 /// They start again only with the kernel, so they serve one sequence of [runs](Claims).
 #[derive(Clone, Copy, Message)]
 #[message(whole)]
-pub struct Tickets(Words);
+pub struct Tickets(pub(super) Words);
 
 impl Tickets {
     /// Starts to claim items of work by them.

@@ -4,6 +4,7 @@ use core::marker::PhantomData;
 use core::ops::Range;
 
 use super::RawSlice;
+use crate::arch::global;
 use crate::thread::ThreadIndex;
 use crate::{Message, Scalar};
 
@@ -16,6 +17,7 @@ pub struct DisjointTiles<T: Scalar> {
     raw: RawSlice,
     /// The rows and columns of a tile, neither of which is zero.
     tile: (u32, u32),
+    exposure: global::Exposure,
     kind: PhantomData<T>,
 }
 
@@ -36,6 +38,7 @@ impl<T: Scalar> DisjointTiles<T> {
         let (height, width) = self.tile;
         let (down, across) = (self.raw.rows.div_ceil(height), self.raw.columns.div_ceil(width));
         let index = index.among(down as usize, across as usize)? as u32;
+        self.exposure.begin(self.raw.address, self.raw.len() as usize * size_of::<T>());
         let span = |first: u32, size: u32, end: u32| first as usize..(first + size.min(end - first)) as usize;
         Some(ThreadTile {
             raw: self.raw,

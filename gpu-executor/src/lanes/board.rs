@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 
 use crate::arch::{self, Lanes, shared};
-use crate::shared::{Owned, Place, Resource};
+use crate::shared::{Owned, Place, Resource, Size};
 use crate::{Group, Share, Warpgroup};
 
 /// Room for `N` values from each lane of a warpgroup. Declare it as `Share<Board<N>>`.
@@ -27,9 +27,9 @@ impl<const N: usize> Owned for Board<N> {
 }
 
 impl<const N: usize> Resource for Share<Board<N>> {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(N > 0, "a board holds at least one value from each lane");
-        Place::words(Warpgroup::LANES * N as u32 * 4)
+        Size::words(Warpgroup::LANES * N as u32 * 4)
     };
 
     fn at(place: Place) -> Self {

@@ -23,6 +23,15 @@ pub trait LaneValue: Copy + LaneSafe + Sync + 'static {}
 
 impl<T: Copy + LaneSafe + Sync + 'static> LaneValue for T {}
 
+/// A derived one would run `T::clone` on each lane's value, outside any lane's closure.
+impl<T: Copy> Clone for Lanes<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Copy> Copy for Lanes<T> {}
+
 impl<T: LaneValue> Lanes<T> {
     /// Applies `f` in each lane.
     pub fn map<U: LaneValue>(self, f: impl Fn(T) -> U + LaneSafe) -> Lanes<U> {

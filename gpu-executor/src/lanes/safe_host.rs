@@ -4,6 +4,11 @@
 ///
 /// That rules out cells, atomics, wakers, task handles and [`Lanes`](crate::Lanes). Stable Rust
 /// cannot say so, and the host's build asks only for `Sync`. The device's build checks the rest.
-pub trait LaneSafe {}
+///
+/// # Safety
+///
+/// Nothing that a lane does with a shared reference to it may be seen outside that lane.
+pub unsafe trait LaneSafe {}
 
-impl<T: Sync + ?Sized> LaneSafe for T {}
+// SAFETY: the simulator runs a task once, and not in each lane, so nothing can steer its lanes apart.
+unsafe impl<T: Sync + ?Sized> LaneSafe for T {}

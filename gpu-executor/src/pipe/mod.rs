@@ -1,6 +1,7 @@
 //! Pipes: rings of stages in shared memory, filled by one task and read by one or several.
 
 mod paired;
+mod partner;
 mod receiver;
 mod ring;
 mod sender;
@@ -8,13 +9,14 @@ mod turns;
 mod value;
 
 pub use paired::Paired;
+use partner::Partner;
 pub use receiver::{Receiver, Stage};
 use ring::Ring;
 pub use sender::{Fill, Filling, Sender, Slot, Source};
 pub use turns::{Side, Turn, Turns};
 pub use value::Value;
 
-use crate::shared::{Place, Resource};
+use crate::shared::{Ending, Place, Resource, Size};
 use crate::{Group, Share, arch};
 
 /// A ring of `STAGES` stages that hold an `S` each, from a `From` role to `RECEIVERS` roles of kind `To`.
@@ -39,26 +41,36 @@ impl<T: Layout> Contents for T {}
     note = "use `Tile`, `Halo`, `Row`, `Strip`, `Value` or a tuple"
 )]
 pub trait Layout: 'static {
-    const SIZE: Place;
+    const SIZE: Size;
     /// Whether several receivers may each have it.
     const COPY: bool;
     const PAIRED: bool = false;
     /// Whether lanes may have copied to it with no fence for the tensor cores, which each receiver must then supply.
     const UNFENCED: bool = false;
+    /// Whether it holds a value with a destructor.
+    const DROPS: bool = false;
 
     fn at(place: Place) -> Self;
+
+    /// Drops such values.
+    ///
+    /// # Safety
+    ///
+    /// It must be filled, and nobody may take its values before or after. All warps of the task must call it.
+    unsafe fn discard(&self) {}
 }
 
 impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: usize> Resource
     for Pipe<S, STAGES, From, To, RECEIVERS>
 {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(STAGES >= 1 && STAGES <= Ring::MAX_STAGES, "a pipe has 1 to 16 stages");
         assert!(RECEIVERS >= 1, "a pipe needs a receiver");
         assert!(RECEIVERS == 1 || S::COPY, "a value that cannot be copied can have only one receiver");
         Ring::cursors(RECEIVERS as u32).plus(Ring::size(STAGES)).plus(S::SIZE.times(STAGES))
     };
     const PAIRED: bool = S::PAIRED;
+    const DROPS: bool = S::DROPS;
 
     fn at(place: Place) -> Self {
         let ring = Self::ring(place);
@@ -73,13 +85,19 @@ impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: us
         Self::ring(place).init(From::WARPS * blocks, To::WARPS * blocks, RECEIVERS as u32);
     }
 
-    fn drain(place: Place) {
-        let ring = Self::ring(place);
-        let senders_agree = !S::PAIRED || ring.senders_agree();
-        // The next kernel waits for this, so the usual case takes one test.
-        if !(senders_agree & ring.all_received()) {
-            assert!(senders_agree, "the blocks of a pair filled different numbers of stages");
-            ring.drain();
+    #[inline(always)]
+    fn end(place: Place, step: Ending) {
+        let (ring, is_paired) = (Self::ring(place), S::PAIRED && !arch::is_portable());
+        match step {
+            Ending::Tell if is_paired => Partner::of(ring).tell(),
+            Ending::Check if is_paired => Partner::of(ring).check(),
+            Ending::Discard if S::DROPS => {
+                // SAFETY: the one receiver has not had these stages, and never will.
+                ring.each_unreceived(|at| unsafe { ring.contents::<S>(at).discard() })
+            }
+            // A warpgroup fills stages with no copy.
+            Ending::Drain if From::WARPS == 1 => ring.drain(is_paired.then(|| Partner::of(ring).position())),
+            _ => {}
         }
     }
 
@@ -105,13 +123,19 @@ impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: us
 macro_rules! tuple {
     ($($type:ident $index:tt)*) => {
         impl<$($type: Layout),*> Layout for ($($type,)*) {
-            const SIZE: Place = Place::ZERO $(.plus($type::SIZE))*;
+            const SIZE: Size = Size::ZERO $(.plus($type::SIZE))*;
             const COPY: bool = true $(&& $type::COPY)*;
             const PAIRED: bool = false $(|| $type::PAIRED)*;
             const UNFENCED: bool = false $(|| $type::UNFENCED)*;
+            const DROPS: bool = false $(|| $type::DROPS)*;
 
             fn at(mut place: Place) -> Self {
                 ($($type::at(place.advance($type::SIZE)),)*)
+            }
+
+            unsafe fn discard(&self) {
+                // SAFETY: the caller's promise.
+                unsafe { $(self.$index.discard();)* }
             }
         }
     };

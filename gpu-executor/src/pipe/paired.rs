@@ -7,7 +7,7 @@
 use core::ops::Deref;
 
 use super::{Fill, Filling, Layout};
-use crate::shared::Place;
+use crate::shared::{Place, Size};
 
 /// A stage of `S` that blocks 0 and 1, 2 and 3 and so on go through in step.
 ///
@@ -15,7 +15,7 @@ use crate::shared::Place;
 /// for both, which spares L2 and so saves power.
 ///
 /// A kernel with such a pipe is launched on an even number of blocks, and cannot be resident. It panics at its end
-/// unless both senders have filled the same number of stages. On the portable path each block has its pipe to itself.
+/// unless both senders have filled the same number of stages, and shared the same tiles. On the portable path each block has its pipe to itself.
 pub struct Paired<S> {
     contents: S,
 }
@@ -29,13 +29,19 @@ impl<S> Deref for Paired<S> {
 }
 
 impl<S: Layout> Layout for Paired<S> {
-    const SIZE: Place = S::SIZE;
+    const SIZE: Size = S::SIZE;
     const COPY: bool = S::COPY;
     const PAIRED: bool = true;
     const UNFENCED: bool = S::UNFENCED;
+    const DROPS: bool = S::DROPS;
 
     fn at(place: Place) -> Self {
         Self { contents: S::at(place) }
+    }
+
+    unsafe fn discard(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.contents.discard() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The end of a pipe that reads stages.
 
 use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
 use core::ops::Deref;
 use core::pin::{Pin, pin};
 use core::task::{Context, Poll};
@@ -86,7 +87,7 @@ impl<S: Contents, G: Group> Drop for Receiver<S, G> {
     }
 }
 
-/// A filled stage. Dropping it hands it back to the sender; one that is forgotten is never refilled.
+/// A filled stage. Dropping it drops its values, and hands it back to the sender; one that is forgotten is never refilled.
 pub struct Stage<S: Contents> {
     contents: S,
     empty: u32,
@@ -101,12 +102,25 @@ impl<S: Contents> Deref for Stage<S> {
     }
 }
 
-impl<S: Contents> Drop for Stage<S> {
-    fn drop(&mut self) {
+impl<S: Contents> Stage<S> {
+    /// Hands it back, once its values have been taken.
+    pub(super) fn vacate(self) {
+        ManuallyDrop::new(self).release();
+    }
+
+    fn release(&self) {
         probe::hold(Kind::Released, self.empty, 0);
         mbarrier::arrive(self.empty);
         if S::PAIRED {
             pair::arrive(self.empty);
         }
+    }
+}
+
+impl<S: Contents> Drop for Stage<S> {
+    fn drop(&mut self) {
+        // SAFETY: a stage whose values are taken is vacated instead. Those with destructors have one receiver.
+        unsafe { self.contents.discard() };
+        self.release();
     }
 }

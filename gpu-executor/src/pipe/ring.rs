@@ -15,8 +15,8 @@
 use super::Contents;
 use crate::arch::{self, mbarrier, pair, shared};
 use crate::probe::{self, Kind};
-use crate::queue::{Backoff, Condition, Differs, Phase};
-use crate::shared::Place;
+use crate::queue::{Condition, Differs, Phase};
+use crate::shared::{Place, Size};
 
 /// Its place and its number of stages, in one word: a waiting task keeps it in a register.
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ pub struct Ring(u32);
 
 /// The next stage that an end will use, and the parity of its lap.
 #[derive(Clone, Copy)]
-pub struct Position(u32);
+pub struct Position(pub(super) u32);
 
 impl Position {
     fn new(stage: u32, lap: u32) -> Self {
@@ -69,10 +69,7 @@ impl End {
     }
 
     pub fn advance(self, from: Position) {
-        shared::store(
-            self.cursor,
-            if from.stage() + 1 == self.ring.stages() { from.lap() ^ 1 } else { from.0 + 2 },
-        );
+        shared::store(self.cursor, self.ring.after(from).0);
     }
 }
 
@@ -81,16 +78,17 @@ impl Ring {
     pub const MAX_STAGES: u32 = 16;
     const SENDER_GONE: u32 = 0;
     const RECEIVERS_GONE: u32 = 4;
-    const BARRIERS: u32 = 16;
+    const PARTNER: u32 = 16;
+    const BARRIERS: u32 = 32;
 
     /// Without the stages' contents.
-    pub const fn size(stages: u32) -> Place {
-        Place::words(Self::BARRIERS + stages * 16)
+    pub const fn size(stages: u32) -> Size {
+        Size::words(Self::BARRIERS + stages * 16)
     }
 
     /// The positions of the sender and the receivers, which lie just before the ring.
-    pub const fn cursors(receivers: u32) -> Place {
-        Place::words((1 + receivers) * 16)
+    pub const fn cursors(receivers: u32) -> Size {
+        Size::words((1 + receivers) * 16)
     }
 
     pub fn new(place: Place, stages: u32) -> Self {
@@ -112,28 +110,47 @@ impl Ring {
 
     pub fn init(self, sender_warps: u32, receiver_warps: u32, receivers: u32) {
         let first = Place { words: self.end(receivers).cursor, tiles: 0 };
-        first.zero(Self::cursors(receivers).plus(Place::words(Self::BARRIERS)));
+        first.zero(Self::cursors(receivers).plus(Size::words(Self::BARRIERS)));
         for stage in 0..self.stages() {
             mbarrier::init(self.full(Position::new(stage, 0)), sender_warps);
             mbarrier::init(self.empty(Position::new(stage, 0)), receiver_warps * receivers);
         }
     }
 
-    /// Whether the first receiver has caught up with the sender, and so has seen every fill land.
-    pub fn all_received(self) -> bool {
-        arch::agreed(self.end(0).position().0 == self.end(1).position().0)
+    /// The four words of a [`Partner`](super::Partner).
+    pub fn partner_words(self) -> u32 {
+        self.place().words + Self::PARTNER
     }
 
-    /// Waits for the last fill of each stage to land.
-    pub fn drain(self) {
+    /// Calls `f` with each stage that has been filled, and that the first receiver has not had.
+    pub fn each_unreceived(self, mut f: impl FnMut(Position)) {
+        let [sent, mut at] = [0, 1].map(|end| Position(arch::uniform(self.end(end).position().0)));
+        while at.0 != sent.0 {
+            f(at);
+            at = self.after(at);
+        }
+    }
+
+    /// Waits for the last fill of each stage to land, once the sender has stopped. In a pair, the partner's has stopped at
+    /// `partner`.
+    #[inline]
+    pub fn drain(self, partner: Option<Position>) {
         let sent = self.end(0).position();
-        for stage in 0..self.stages() {
-            let lap = sent.lap() ^ u32::from(stage >= sent.stage());
-            let mut backoff = Backoff::default();
-            while !self.filled(Position::new(stage, lap)).0.holds_soon() {
-                if backoff.snooze(true, false) {
-                    arch::exit();
-                }
+        let partner = partner.unwrap_or(sent);
+        // The next kernel waits for this, so the usual case takes one test: a receiver has seen every fill land.
+        if arch::agreed((sent.0 == self.end(1).position().0) & (sent.0 == partner.0)) {
+            return;
+        }
+        for stage in 0..arch::opaque(self.stages()) {
+            let last_lap = |end: Position| end.lap() ^ u32::from(stage >= end.stage());
+            let mut last = Phase { barrier: self.full(Position::new(stage, 0)), parity: last_lap(sent) };
+            if arch::agreed(last.parity != last_lap(partner)) {
+                // Only one of the two has filled it, so this warp arrives for the other.
+                last.parity = Phase { parity: 0, ..last }.holds().into();
+                mbarrier::arrive(last.barrier);
+            }
+            while !last.holds_soon() {
+                arch::idle(0);
             }
         }
     }
@@ -162,6 +179,10 @@ impl Ring {
         (Phase { barrier: self.empty(at), parity: earlier.lap() }, self.gone(Self::RECEIVERS_GONE, earlier))
     }
 
+    fn after(self, at: Position) -> Position {
+        Position(if at.stage() + 1 == self.stages() { at.lap() ^ 1 } else { at.0 + 2 })
+    }
+
     /// The position that lies `count` stages before this one.
     pub fn before(self, at: Position, count: u32) -> Position {
         match at.stage().checked_sub(count) {
@@ -176,12 +197,6 @@ impl Ring {
 
     pub fn drop_receiver(self, at: Position, paired: bool) {
         self.mark_gone(Self::RECEIVERS_GONE, at, paired);
-    }
-
-    /// Whether the senders of a pair were dropped at one position.
-    pub fn senders_agree(self) -> bool {
-        let positions = crate::group::read(self.place().words + Self::SENDER_GONE);
-        positions & positions.wrapping_sub(1) == 0
     }
 
     fn mark_gone(self, word: u32, at: Position, paired: bool) {

@@ -3,12 +3,13 @@
 use core::marker::PhantomData;
 
 use super::Contents;
+use super::partner::{Partner, mix};
 use super::ring::{End, Position};
 use crate::arch::{mbarrier, pair};
 use crate::group::Private;
 use crate::probe::{self, Kind};
 use crate::shared::Owned;
-use crate::{Group, Task, wait};
+use crate::{Group, Task, group, wait};
 
 /// The end of a [`Pipe`](super::Pipe) that fills stages. Dropping it closes the pipe, after the stages
 /// that were already filled.
@@ -63,6 +64,9 @@ impl<S: Contents, G: Group> Owned for Sender<S, G> {
 
     fn open(&mut self, _: Private) {
         self.end.open(G::WARPS);
+        if S::PAIRED && group::leads(G::WARPS) {
+            Partner::of(self.end.ring).open();
+        }
     }
 }
 
@@ -84,12 +88,15 @@ impl<S: Contents, G: Group> Slot<'_, S, G> {
     /// Fills the stage and sends it. Copies go on in the background: receivers get it when they land.
     pub fn fill(self, source: impl Source<S, G>) {
         let Self { end, at, .. } = self;
+        // Only a warp fills a stage by copies.
+        let partner = (S::PAIRED && G::WARPS == 1).then(|| Partner::of(end.ring));
         let mut filling = Filling {
             barrier: end.ring.full(at),
             may_copy: false,
             bytes: 0,
             unit_bytes: 0,
             partner_bytes: S::PAIRED.then_some(0),
+            trail: partner.map_or(0, |partner| mix(partner.trail(), 0)),
         };
         source.fill(&end.ring.contents(at), &mut filling);
         end.advance(at);
@@ -101,6 +108,9 @@ impl<S: Contents, G: Group> Slot<'_, S, G> {
         }
         if let Some(bytes) = filling.partner_bytes {
             pair::arrive_expect(filling.barrier, bytes);
+        }
+        if let Some(partner) = partner {
+            partner.set_trail(filling.trail);
         }
     }
 }
@@ -136,6 +146,15 @@ pub struct Filling {
     pub(crate) unit_bytes: u32,
     /// In a paired pipe, those that go to the other block.
     pub(crate) partner_bytes: Option<u32>,
+    trail: u32,
+}
+
+impl Filling {
+    /// Notes what tells a tile that both blocks of a pair load from every other.
+    #[inline]
+    pub(crate) fn note_shared(&mut self, tile: [u32; 4]) {
+        self.trail = tile.into_iter().fold(self.trail, mix);
+    }
 }
 
 macro_rules! tuple {

@@ -9,7 +9,7 @@ use super::ring::{End, Position, Ring};
 use crate::arch::mbarrier;
 use crate::group::Private;
 use crate::probe::Kind;
-use crate::shared::{Owned, Place, Resource};
+use crate::shared::{Owned, Place, Resource, Size};
 use crate::{Group, Share, Task, Warpgroup, wait};
 
 /// Has two roles do some part of their work by turns.
@@ -28,7 +28,7 @@ impl<G: Group> Turns<G> {
 }
 
 impl<G: Group> Resource for Turns<G> {
-    const SIZE: Place = Ring::cursors(1).plus(Ring::size(1));
+    const SIZE: Size = Ring::cursors(1).plus(Ring::size(1));
 
     fn at(place: Place) -> Self {
         let side =

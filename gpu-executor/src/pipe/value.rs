@@ -4,8 +4,8 @@ use core::marker::PhantomData;
 
 use super::{Fill, Filling, Layout, Receiver, Sender};
 use crate::arch::shared;
-use crate::shared::Place;
-use crate::{Group, Message, Task, group, message};
+use crate::shared::{Place, Size};
+use crate::{Group, Message, Task, message};
 
 /// A [`Message`] in a stage.
 pub struct Value<T> {
@@ -30,20 +30,25 @@ impl<T: Message> Value<T> {
 }
 
 impl<T: Message> Layout for Value<T> {
-    const SIZE: Place = Place::words(T::WORDS * 4);
+    const SIZE: Size = Size::words(T::WORDS * 4);
     const COPY: bool = T::COPY;
+    const DROPS: bool = core::mem::needs_drop::<T>();
 
     fn at(place: Place) -> Self {
         Self { address: place.words, kind: PhantomData }
+    }
+
+    unsafe fn discard(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { message::discard::<T>(self.address) }
     }
 }
 
 impl<T: Message, G: Group> Fill<Value<T>, G> for T {
     fn fill(self, contents: &Value<T>, _: &mut Filling) {
-        if group::leads(G::WARPS) {
-            // By all lanes. ptxas would branch around a long run of stores by one, and doubt that the warp is converged.
-            message::write(self, |index, word| shared::store(contents.address + index * 4, word));
-        }
+        // By all lanes. ptxas would branch around a long run of stores by one, and doubt that the warp is converged.
+        let store = |index: u32, word| shared::store(contents.address + index * 4, word);
+        message::give(G::WARPS, self, |value| message::write(value, store));
     }
 }
 
@@ -59,6 +64,10 @@ impl<T: Message, G: Group> Sender<Value<T>, G> {
 impl<T: Message, G: Group> Receiver<Value<T>, G> {
     /// Waits for the next value, and frees its stage. Cancelling it loses nothing.
     pub fn recv_value(&mut self) -> impl Task<Output = Option<T>> {
-        self.recv_then(|stage| stage.read())
+        self.recv_then(|stage| {
+            let value = stage.read();
+            stage.vacate();
+            value
+        })
     }
 }

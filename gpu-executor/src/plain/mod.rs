@@ -15,14 +15,14 @@ pub struct PerThread;
 ///
 /// # Safety
 ///
-/// `words` must be the address of a control record and then an encoded `P`, and the memory that they name
+/// `words` must be a `Launch` and then an encoded `P`, and the memory that they name
 /// must last until the kernel ends.
 #[inline(always)]
 pub unsafe fn enter_threads<P: Message>(words: &[u32], body: impl Fn(P)) {
     arch::thread::each(|| {
         // SAFETY: the caller's promise.
-        let (control, arguments) = unsafe { entry::parameters(words) };
-        header::set_control(control);
+        let (launch, arguments) = unsafe { entry::parameters(words) };
+        header::set_launch(launch);
         body(arguments);
     });
 }

@@ -16,11 +16,12 @@
 
 use core::marker::PhantomData;
 
+use crate::Message;
 use crate::arch::{Coordinate, thread};
 use crate::group::Acts;
 
 /// A way to number threads: [`Index1D`] or [`Index2D`].
-pub trait IndexSpace: Copy + Send + Sealed + 'static {}
+pub trait IndexSpace: Copy + Send + Message + Sealed {}
 
 mod sealed {
     pub trait Sealed {
@@ -30,11 +31,11 @@ mod sealed {
 use sealed::Sealed;
 
 /// By one number.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Message)]
 pub struct Index1D;
 
 /// By row and column.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Message)]
 pub struct Index2D;
 
 impl IndexSpace for Index1D {}

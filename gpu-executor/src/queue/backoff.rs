@@ -23,7 +23,7 @@ impl Backoff {
     }
 
     /// Ends a fruitless round. `suspends` says that Hopper slept in it, and `outside` that it looked at
-    /// something that changes with no help from the kernel. Tells whether the host has asked to abort.
+    /// something that changes with no help from the kernel. Tells whether the launch has been aborted.
     #[inline]
     #[must_use]
     pub fn snooze(&mut self, suspends: bool, outside: bool) -> bool {
@@ -35,7 +35,7 @@ impl Backoff {
     }
 }
 
-/// Now and then, looks whether the host has asked to abort.
+/// Now and then, looks whether the launch has been aborted, by the host or by a panic.
 #[inline]
 pub fn aborting(round: u32) -> bool {
     looks_for_abort(round) && arch::agreed(header::control().peek(control::ABORT) != 0)
@@ -62,7 +62,7 @@ pub fn abort_at_times(warps: u32, nanoseconds: u64) {
 pub fn abort_together(warps: u32) {
     const PATIENCE_MS: u32 = 100;
     if warps == 1 {
-        arch::exit();
+        arch::leave();
     }
     let willing = header::abort_count(arch::warp());
     shared::add_once(willing, 1);
@@ -70,7 +70,7 @@ pub fn abort_together(warps: u32) {
     loop {
         let count = group::read(willing);
         if count == warps {
-            arch::exit();
+            arch::leave();
         }
         if waited >= PATIENCE_MS && shared::compare_swap_once(willing, count, count - 1) == count {
             return;

@@ -120,7 +120,7 @@ impl Round {
         } else {
             let ready = group::decide(warps, || self.scan_until_ready());
             if ready == 0 {
-                arch::exit();
+                arch::leave();
             }
             // A task that is polled again says again what it waits for.
             self.watches.cancel(ready | !self.live);

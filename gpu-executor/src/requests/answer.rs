@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use crate::{Plain, Scalar};
+use crate::{Message, Plain, Scalar, message};
 
 /// An answer that is a run of numbers, written by lanes. The host gets a `Vec<T>`.
 ///
@@ -19,6 +19,8 @@ pub trait Answer: Sealed + 'static {
     const WORDS: u32;
     #[doc(hidden)]
     const PAYLOAD: bool;
+    #[doc(hidden)]
+    const FINGERPRINT: u64;
 
     /// # Safety
     ///
@@ -35,13 +37,14 @@ impl<A: Plain> Sealed for A {}
 impl<A: Plain> Answer for A {
     #[cfg(not(target_arch = "nvptx64"))]
     type Received = A;
-    const WORDS: u32 = <A as crate::Message>::WORDS;
+    const WORDS: u32 = <A as Message>::WORDS;
     const PAYLOAD: bool = false;
+    const FINGERPRINT: u64 = <A as Message>::FINGERPRINT;
 
     #[cfg(not(target_arch = "nvptx64"))]
     unsafe fn receive(words: &[u32]) -> A {
         // SAFETY: the caller's promise, and a plain value names no memory.
-        unsafe { crate::message::read(|index| words[index as usize]) }
+        unsafe { message::read(|index| words[index as usize]) }
     }
 }
 
@@ -52,6 +55,7 @@ impl<T: Scalar> Answer for Payload<T> {
     type Received = std::vec::Vec<T>;
     const WORDS: u32 = 1;
     const PAYLOAD: bool = true;
+    const FINGERPRINT: u64 = message::fingerprint("Payload", &[<T as Message>::FINGERPRINT]);
 
     #[cfg(not(target_arch = "nvptx64"))]
     unsafe fn receive(words: &[u32]) -> Self::Received {

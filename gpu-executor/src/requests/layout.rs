@@ -12,8 +12,8 @@ use crate::Message;
 pub struct Rings {
     entry_len: u32,
     answer_len: u32,
-    /// The room for a request's payload, and for an answer's.
-    pub payloads: [u32; 2],
+    /// The room for an answer's payload.
+    pub payload: u32,
 }
 
 /// Things that are written at different times do not share a cache line.
@@ -33,11 +33,10 @@ impl Rings {
     pub const TAGGED: u32 = LINE / 2;
 
     pub const fn of<Q: Message, A: Answer>(payload: u32) -> Self {
-        let payload = payload.next_multiple_of(BURST);
         Self {
             entry_len: (Self::TAGGED + 1 + Q::WORDS).next_multiple_of(LINE),
             answer_len: A::WORDS,
-            payloads: [payload, if A::PAYLOAD { payload } else { 0 }],
+            payload: if A::PAYLOAD { payload.next_multiple_of(BURST) } else { 0 },
         }
     }
 
@@ -56,7 +55,7 @@ impl Rings {
     }
 
     pub const fn slot(self, slot: u32) -> u32 {
-        BURST + Self::ENTRIES * self.entry_len + slot * (self.request_payload() + self.payloads[0])
+        BURST + Self::ENTRIES * self.entry_len + slot * self.slot_len()
     }
 
     /// In a slot: where a streamed item lies.
@@ -73,8 +72,8 @@ impl Rings {
         self.quick(slot::QUICK_LEN)
     }
 
-    pub const fn request_payload(self) -> u32 {
-        self.answer_payload() + self.payloads[1]
+    pub const fn slot_len(self) -> u32 {
+        self.answer_payload() + self.payload
     }
 
     pub const fn answer_len(self) -> u32 {

@@ -33,7 +33,7 @@ pub struct Requests<Q, A> {
 /// One call from the host.
 #[non_exhaustive]
 pub struct Request<Q, A: Answer> {
-    /// What the host sent. A payload in it may change once the request has been answered.
+    /// What the host sent. The memory that it names is the kernel's until that leaves.
     pub body: Q,
     /// The blocks that were sent it.
     pub team: Team,
@@ -90,8 +90,9 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
         shared::store(header::request_cursor(), next);
         // SAFETY: the host wrote a `Q` here, and keeps its memory until the kernel has left.
         let body: Q = unsafe { message::read(|word| read(1 + word)) };
-        body.arrive(true);
-        let reply = Reply::new(rings.slice(layout.slot(slot), layout.request_payload()), tag);
+        // SAFETY: a task's lanes are together.
+        unsafe { body.arrive(true) };
+        let reply = Reply::new(rings.slice(layout.slot(slot), layout.slot_len()), tag);
         Ok(Some(Request { body, team: Team { rank, size }, reply }))
     }
 }
@@ -111,14 +112,20 @@ unsafe impl<Q: Message, A: Answer> Message for Share<Requests<Q, A>> {
     type Wire = Self;
     const WORDS: u32 = <(Words, u32)>::WORDS;
     const COPY: bool = false;
+    const FINGERPRINT: u64 = message::fingerprint("Requests", &[Q::FINGERPRINT, A::FINGERPRINT]);
 
-    fn encode(self, put: &mut impl FnMut(u32)) {
-        let Requests { rings, payload, .. } = self.into_unopened();
+    fn encode(&self, put: &mut impl FnMut(u32)) {
+        let Requests { rings, payload, .. } = *self.unopened();
         (rings, payload).encode(put);
     }
 
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
-        const { assert!(Q::COPY, "a request goes to several blocks, so it cannot hold an `Output`") };
+        const {
+            assert!(
+                Q::COPY,
+                "a request goes to several blocks, so it cannot hold an `Output` or have a destructor"
+            )
+        };
         // SAFETY: the caller's promise.
         let (rings, payload) = unsafe { Message::decode(next) };
         Self::new(Requests { rings, payload, kinds: PhantomData })

@@ -247,15 +247,14 @@ impl<A: Answer> Drop for Reply<A> {
     }
 }
 
-// SAFETY: the words are those of its fields, and encoding forgets it, so there stays one of it.
+// SAFETY: the words are those of its fields.
 unsafe impl<A: Answer> Message for Reply<A> {
     type Wire = Self;
     const WORDS: u32 = <(Words, u32, u32)>::WORDS;
     const COPY: bool = false;
 
-    fn encode(self, put: &mut impl FnMut(u32)) {
-        let reply = ManuallyDrop::new(self);
-        (reply.slot, reply.pushed, reply.tag).encode(put);
+    fn encode(&self, put: &mut impl FnMut(u32)) {
+        (self.slot, self.pushed, self.tag).encode(put);
     }
 
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {

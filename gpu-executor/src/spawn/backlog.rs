@@ -154,7 +154,8 @@ impl<J: Job> Link<J> {
         let entry = backlog.entry(ticket);
         // SAFETY: a worker wrote these before it marked the entry, and only this ticket reads them.
         let (depth, job): (u32, J) = unsafe { message::read(|word| backlog.read(entry + 1 + word)) };
-        job.arrive(true);
+        // SAFETY: a worker's lanes are together.
+        unsafe { job.arrive(true) };
         backlog.words.update_release(
             entry,
             Update::Store,

@@ -43,16 +43,21 @@ impl<J: Job, G: Group> JoinHandle<J, G> {
             return;
         }
         let (inboxes, word) = (self.inboxes, self.inboxes.state(self.record));
-        group::lead(G::WARPS, || {
+        let unqueue = || {
             let state = shared::fetch_or_once(word, ABORT) | ABORT;
-            if state & QUEUED != 0
-                && shared::compare_swap_once(word, state, state & !QUEUED | DONE | ABORTED) == state
-            {
-                inboxes.release();
+            let is_unqueued = state & QUEUED != 0
+                && shared::compare_swap_once(word, state, state & !QUEUED | DONE | ABORTED) == state;
+            if is_unqueued {
+                inboxes.release()
             } else {
-                inboxes.notify_all();
+                inboxes.notify_all()
             }
-        });
+            is_unqueued.into()
+        };
+        if group::decide(G::WARPS, unqueue) != 0 {
+            // SAFETY: a spawner stored the job, no worker can take it now, and the record is this handle's.
+            unsafe { message::discard::<J>(inboxes.body::<J>(self.record)) };
+        }
     }
 
     /// Whether awaiting it would not wait.
@@ -100,7 +105,7 @@ impl<J: Job, G: Group> Task for JoinHandle<J, G> {
 impl<J: Job, G: Group> Drop for JoinHandle<J, G> {
     fn drop(&mut self) {
         if self.record != Record::NONE {
-            group::lead(G::WARPS, || self.inboxes.let_go(self.record, DETACHED));
+            self.inboxes.let_go::<J>(G::WARPS, self.record, DETACHED);
         }
     }
 }

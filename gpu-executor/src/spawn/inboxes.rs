@@ -15,13 +15,14 @@
 //!
 //! Lane `i` looks at record `i`, so one vote finds a free record and one reduction the best job.
 
+use core::mem::needs_drop;
 use core::ops::Range;
 
 use super::Job;
 use crate::arch::{self, LANES, shared};
 use crate::queue::Differs;
-use crate::shared::Place;
-use crate::{Message, group};
+use crate::shared::{Place, Size};
+use crate::{Message, group, message};
 
 const USED: u32 = 1;
 pub const QUEUED: u32 = 2;
@@ -148,12 +149,12 @@ impl Inboxes {
         4 * if J::WORDS > J::Output::WORDS { J::WORDS } else { J::Output::WORDS }
     }
 
-    pub const fn size<J: Job>(self) -> Place {
-        Place::words(self.bodies() - self.start() + self.workers() * self.places() * Self::body_bytes::<J>())
+    pub const fn size<J: Job>(self) -> Size {
+        Size::words(self.bodies() - self.start() + self.workers() * self.places() * Self::body_bytes::<J>())
     }
 
     pub fn init(self, spawners: u32) {
-        Place { words: self.start(), tiles: 0 }.zero(Place::words(self.bodies() - self.start()));
+        Place { words: self.start(), tiles: 0 }.zero(Size::words(self.bodies() - self.start()));
         shared::store_once(self.start() + OPEN, spawners | CLAIMED);
     }
 
@@ -297,10 +298,34 @@ impl Inboxes {
         }
     }
 
-    /// Sets `DONE` or `DETACHED`, and frees the record if it had the other.
-    pub fn let_go(self, record: Record, flags: u32) {
-        if shared::fetch_or_once(self.state(record), flags) & (DONE | DETACHED) != 0 {
-            self.free(record);
+    /// Sets `DONE` or `DETACHED` for a task of so many `warps`, which all call it. If the record had the other, this drops
+    /// its result and frees it.
+    pub fn let_go<J: Job>(self, warps: u32, record: Record, flags: u32) {
+        let set = || shared::fetch_or_once(self.state(record), flags);
+        if const { !needs_drop::<J::Output>() } {
+            return group::lead(warps, || {
+                if set() & (DONE | DETACHED) != 0 {
+                    self.free(record);
+                }
+            });
+        }
+        let earlier = group::decide(warps, set);
+        if earlier & (DONE | DETACHED) != 0 {
+            if (earlier | flags) & ABORTED == 0 {
+                // SAFETY: the worker stored the result before it set `DONE`, and no handle is left to read it.
+                unsafe { message::discard::<J::Output>(self.body::<J>(record)) };
+            }
+            group::lead(warps, || self.free(record));
+        }
+    }
+
+    /// Drops the jobs that no worker has started. Called by a task, when all others have ended.
+    pub fn discard_queued<J: Job>(self) {
+        for record in (0..self.workers() * self.places()).map(Record) {
+            if group::read(self.state(record)) & QUEUED != 0 {
+                // SAFETY: a spawner stored the job before it queued the record, and no worker is left to take it.
+                unsafe { message::discard::<J>(self.body::<J>(record)) };
+            }
         }
     }
 

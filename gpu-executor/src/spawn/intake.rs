@@ -104,7 +104,7 @@ impl<J: Job, const SLOTS: usize> Intake<J, SLOTS> {
             self.note(slot, Record::NONE);
             let flags = if result.is_some() { DONE } else { DONE | ABORTED };
             result.into_iter().for_each(|result| message::store(self.inboxes.body::<J>(record), result));
-            self.inboxes.let_go(record, flags);
+            self.inboxes.let_go::<J>(1, record, flags);
         }
     }
 

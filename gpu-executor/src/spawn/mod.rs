@@ -26,7 +26,7 @@ use inboxes::Inboxes;
 pub use spawner::{Full, Spawner, SpawnerShare};
 pub use worker::{Serve, Worker};
 
-use crate::shared::{Place, Resource};
+use crate::shared::{Ending, Place, Resource, Size};
 use crate::{Message, Share};
 
 /// The arguments of a task that can be spawned. For several kinds of task in one pool, use an enum.
@@ -74,11 +74,12 @@ pub struct Pool<J: Job, const WORKERS: usize, const SPAWNERS: usize = 0, const P
 impl<J: Job, const WORKERS: usize, const SPAWNERS: usize, const PLACES: u32> Resource
     for Pool<J, WORKERS, SPAWNERS, PLACES>
 {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(WORKERS >= 1 && WORKERS <= 32, "a pool has 1 to 32 workers");
         assert!(matches!(PLACES, 32 | 64 | 128 | 256), "an inbox has 32, 64, 128 or 256 places");
-        Inboxes::new(Place::ZERO, WORKERS as u32, PLACES).size::<J>()
+        Inboxes::new(Place::START, WORKERS as u32, PLACES).size::<J>()
     };
+    const DROPS: bool = core::mem::needs_drop::<J>();
 
     fn at(place: Place) -> Self {
         let inboxes = Inboxes::new(place, WORKERS as u32, PLACES);
@@ -90,6 +91,12 @@ impl<J: Job, const WORKERS: usize, const SPAWNERS: usize, const PLACES: u32> Res
 
     fn init(place: Place) {
         Inboxes::new(place, WORKERS as u32, PLACES).init((WORKERS + SPAWNERS) as u32);
+    }
+
+    fn end(place: Place, step: Ending) {
+        if Self::DROPS && step == Ending::Discard {
+            Inboxes::new(place, WORKERS as u32, PLACES).discard_queued::<J>();
+        }
     }
 
     #[cfg(not(target_arch = "nvptx64"))]

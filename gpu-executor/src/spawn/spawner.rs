@@ -1,6 +1,7 @@
 //! The right to queue jobs in a pool.
 
 use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
 
 use super::inboxes::{DETACHED, Filter, Inboxes, MAX_DEPTH, PINNED, PerWorker, Record};
 use super::{Job, JoinHandle};
@@ -40,8 +41,10 @@ impl Target {
 
     /// Queues a job that `Inboxes::reserve` has found room for.
     fn queue<J: Job, G: Group>(self, record: Record, job: J, flags: u32) {
+        // The warps that do not store their copy must not drop it.
+        let job = ManuallyDrop::new(job);
         group::lead(G::WARPS, || {
-            message::store(self.inboxes.body::<J>(record), job);
+            message::store(self.inboxes.body::<J>(record), ManuallyDrop::into_inner(job));
             self.inboxes.retain();
             self.inboxes.publish(record, flags | ((self.rest & Self::PINS) / 2), self.rest >> 8);
         });

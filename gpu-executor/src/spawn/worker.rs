@@ -54,7 +54,7 @@ impl<J: Job> Worker<J> {
     /// Jobs that are detached and not pinned then move to the backlog when a worker anywhere is idle, or when
     /// their inbox is full. The pool ends when it has in every block.
     pub fn sharing(self, backlog: Backlog<J>) -> Self {
-        const { assert!(J::COPY, "a job that holds an `Output`, or the like, cannot go to another block") };
+        const { assert!(J::COPY, "a job that holds an `Output` or has a destructor cannot go to another block") };
         Self { backlog: Some(backlog), ..self }
     }
 

@@ -8,7 +8,7 @@ use bytemuck::cast;
 use super::shared::Lines;
 use super::{Patch, STEP_COLUMNS, Strip, Vectors, each_step, each_step_within, lane_place, patch};
 use crate::arch::{self, LANES, Lane, Lanes, mma, shared};
-use crate::shared::{Owned, Place, Resource};
+use crate::shared::{Owned, Place, Resource, Size};
 use crate::{Float, Share, Warpgroup};
 
 /// The dot products of 16 vectors with the rows of up to 8 strips, and with themselves, kept in `f32`. Declare it as
@@ -35,7 +35,7 @@ impl Owned for Dots {
 }
 
 impl Resource for Share<Dots> {
-    const SIZE: Place = Place::tiles((SQUARES + 1) * SLOT_BYTES);
+    const SIZE: Size = Size::tiles((SQUARES + 1) * SLOT_BYTES);
 
     fn at(place: Place) -> Self {
         Self::new(Dots { address: place.tiles, used: 0, stays: PhantomData })

@@ -98,7 +98,13 @@ impl Patch {
 impl<T: Float> Output<T> {
     /// Cuts the first 16 rows into patches, and gives each block its [`share`](Patch::share). If `transposed`, that is
     /// done to the transpose of the matrix.
+    ///
+    /// # Panics
+    ///
+    /// In a role, as [`deal`](Self::deal) does.
+    #[track_caller]
     pub fn deal_patches(self, transposed: bool) -> Share<OutputPatches<T>> {
+        crate::header::deal_in_body();
         Share::new(OutputPatches { matrix: self.matrix, transposed, indices: 0..0, stays: PhantomData })
     }
 }

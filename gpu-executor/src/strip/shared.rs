@@ -9,7 +9,7 @@ use super::{PATCH_SIDE, STEP_COLUMNS, STRIP_COLUMNS, STRIP_ROWS, lane_place};
 use crate::abi::RawMatrix;
 use crate::arch::{self, LANES, Lane, Lanes, copy, shared};
 use crate::pipe::{Fill, Filling, Layout};
-use crate::shared::Place;
+use crate::shared::{Place, Size};
 use crate::{Float, Matrix, Message, Warp};
 
 /// From row to row. Padding would spare the banks, but a copy to a place that is not aligned to 128 bytes is 7% slower.
@@ -48,8 +48,9 @@ unsafe impl<T: Float> Message for StripMatrix<T> {
     type Wire = Matrix<T>;
     const WORDS: u32 = RawMatrix::WORDS;
     const COPY: bool = true;
+    const FINGERPRINT: u64 = Matrix::<T>::FINGERPRINT;
 
-    fn encode(self, put: &mut impl FnMut(u32)) {
+    fn encode(&self, put: &mut impl FnMut(u32)) {
         self.0.encode(put);
     }
 
@@ -58,7 +59,7 @@ unsafe impl<T: Float> Message for StripMatrix<T> {
         Self(unsafe { Matrix::decode(next) })
     }
 
-    fn arrive(&self, is_late: bool) {
+    unsafe fn arrive(&self, is_late: bool) {
         if is_late {
             copy::fence_global();
         }
@@ -90,9 +91,9 @@ pub struct Strip<T> {
 }
 
 impl<T: Float> Layout for Strip<T> {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(T::BYTES == 2, "a strip holds `bf16` or `f16`");
-        Place::tiles(STRIP_ROWS * PITCH).plus(Place::words(16))
+        Size::tiles(STRIP_ROWS * PITCH).plus(Size::words(16))
     };
     const COPY: bool = true;
 

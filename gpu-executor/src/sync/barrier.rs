@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use super::monitor::Monitor;
 use crate::probe::Kind;
 use crate::queue::{Condition, Differs, Never};
-use crate::shared::{Place, Resource};
+use crate::shared::{Place, Resource, Size};
 use crate::{Group, Task, group, wait};
 
 /// The tasks that have arrived, and how many meetings have ended.
@@ -16,7 +16,7 @@ type State = Monitor<2>;
 pub struct Barrier<const TASKS: u32>(State);
 
 impl<const TASKS: u32> Resource for Barrier<TASKS> {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(TASKS >= 1, "a barrier is for at least one task");
         State::SIZE
     };

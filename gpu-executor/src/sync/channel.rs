@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use super::monitor::Monitor;
 use crate::probe::{self, Kind};
 use crate::queue::{Differs, Never};
-use crate::shared::{Place, Resource};
+use crate::shared::{Ending, Place, Resource, Size};
 use crate::{Group, Message, Task, group, message, wait};
 
 /// The place of the oldest value, how many there are, and whether the channel is closed.
@@ -51,10 +51,11 @@ impl<T, const CAPACITY: u32> Clone for Channel<T, CAPACITY> {
 impl<T, const CAPACITY: u32> Copy for Channel<T, CAPACITY> {}
 
 impl<T: Message, const CAPACITY: u32> Resource for Channel<T, CAPACITY> {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(CAPACITY >= 1, "a channel has room for at least one value");
-        State::SIZE.plus(Place::words(CAPACITY * T::WORDS * 4))
+        State::SIZE.plus(Size::words(CAPACITY * T::WORDS * 4))
     };
+    const DROPS: bool = core::mem::needs_drop::<T>();
 
     fn at(place: Place) -> Self {
         Self { state: State::at(place), kind: PhantomData }
@@ -62,6 +63,15 @@ impl<T: Message, const CAPACITY: u32> Resource for Channel<T, CAPACITY> {
 
     fn init(place: Place) {
         State::at(place).init([0; 3]);
+    }
+
+    fn end(place: Place, step: Ending) {
+        if Self::DROPS && step == Ending::Discard {
+            let channel = Self::at(place);
+            let [oldest, len] = [0, 1].map(|field| group::read(channel.state.field(field)));
+            // SAFETY: `push` stored these, and no task is left to receive them.
+            (oldest..oldest + len).for_each(|at| unsafe { message::discard::<T>(channel.address(at)) });
+        }
     }
 }
 
@@ -131,9 +141,7 @@ impl<T: Message, const CAPACITY: u32> Channel<T, CAPACITY> {
             if *len == CAPACITY {
                 return Err(TrySendError::Full(value));
             }
-            if group::leads(G::WARPS) {
-                message::store(self.address(*oldest + *len), value);
-            }
+            message::give(G::WARPS, value, |value| message::store(self.address(*oldest + *len), value));
             *len += 1;
             probe::hold(Kind::Gave, self.state.field(0), 0);
             Ok(())

@@ -5,7 +5,7 @@
 use crate::arch::shared;
 use crate::probe::{self, Kind};
 use crate::queue::Differs;
-use crate::shared::{Place, Resource};
+use crate::shared::{Place, Resource, Size};
 use crate::{Group, Task, group, wait};
 
 /// A flag that any number of tasks can wait for. It starts clear.
@@ -13,7 +13,7 @@ use crate::{Group, Task, group, wait};
 pub struct Event(u32);
 
 impl Resource for Event {
-    const SIZE: Place = Place::words(4);
+    const SIZE: Size = Size::words(4);
 
     fn at(place: Place) -> Self {
         Self(place.words)

@@ -5,7 +5,7 @@
 
 use crate::arch::{self, shared};
 use crate::queue::Differs;
-use crate::shared::Place;
+use crate::shared::{Place, Size};
 use crate::{Group, group};
 
 const LOCKED: u32 = 1;
@@ -14,7 +14,7 @@ const LOCKED: u32 = 1;
 pub struct Monitor<const N: usize>(u32);
 
 impl<const N: usize> Monitor<N> {
-    pub const SIZE: Place = Place::words(4 + N as u32 * 4);
+    pub const SIZE: Size = Size::words(4 + N as u32 * 4);
 
     pub fn at(place: Place) -> Self {
         Self(place.words)

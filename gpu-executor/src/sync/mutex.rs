@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 
 use super::{Permit, Semaphore};
-use crate::shared::{Place, Resource};
+use crate::shared::{Place, Resource, Size};
 use crate::{Group, Message, Task, group, message, task};
 
 /// A value that one task at a time may change, across awaits too. It starts as `T::default()`.
@@ -18,7 +18,7 @@ pub struct Mutex<T> {
 }
 
 impl<T: Message + Copy + Default> Resource for Mutex<T> {
-    const SIZE: Place = Semaphore::<1>::SIZE.plus(Place::words(T::WORDS * 4));
+    const SIZE: Size = Semaphore::<1>::SIZE.plus(Size::words(Option::<T>::WORDS * 4));
 
     fn at(place: Place) -> Self {
         Self {
@@ -30,11 +30,12 @@ impl<T: Message + Copy + Default> Resource for Mutex<T> {
 
     fn init(place: Place) {
         Semaphore::<1>::init(place);
-        message::store(Self::at(place).address, T::default());
+        // The first guard makes the value, since that may panic.
+        message::store(Self::at(place).address, None::<T>);
     }
 }
 
-impl<T: Message + Copy> Mutex<T> {
+impl<T: Message + Copy + Default> Mutex<T> {
     /// Waits for the value. Cancelling it gives up its place in line.
     pub fn lock<G: Group>(self, group: G) -> impl Task<Output = MutexGuard<T, G>> {
         task::map(self.turn.acquire(group, 1), move |turn| self.guard(turn))
@@ -46,8 +47,9 @@ impl<T: Message + Copy> Mutex<T> {
     }
 
     fn guard<G: Group>(self, turn: Permit<G>) -> MutexGuard<T, G> {
-        // SAFETY: `init` stored a `T` here, and so has every guard since.
-        MutexGuard { value: unsafe { message::load(self.address) }, address: self.address, _turn: turn }
+        // SAFETY: `init` stored an `Option<T>` here, and so has every guard since.
+        let value: Option<T> = unsafe { message::load(self.address) };
+        MutexGuard { value: value.unwrap_or_default(), address: self.address, _turn: turn }
     }
 }
 
@@ -75,6 +77,6 @@ impl<T: Message + Copy, G: Group> DerefMut for MutexGuard<T, G> {
 
 impl<T: Message + Copy, G: Group> Drop for MutexGuard<T, G> {
     fn drop(&mut self) {
-        group::lead(G::WARPS, || message::store(self.address, self.value));
+        group::lead(G::WARPS, || message::store(self.address, Some(self.value)));
     }
 }

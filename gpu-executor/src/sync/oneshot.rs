@@ -4,7 +4,7 @@ use core::pin::{Pin, pin};
 use core::task::{Context, Poll};
 
 use crate::group::Private;
-use crate::shared::{Owned, Place, Resource};
+use crate::shared::{Ending, Owned, Place, Resource, Size};
 use crate::task::Alone;
 use crate::{Group, Message, Pipe, Receiver, Sender, Share, Task, Value};
 
@@ -17,7 +17,8 @@ pub struct Oneshot<T: Message, From: Group, To: Group> {
 }
 
 impl<T: Message, From: Group, To: Group> Resource for Oneshot<T, From, To> {
-    const SIZE: Place = Pipe::<Value<T>, 1, From, To>::SIZE;
+    const SIZE: Size = Pipe::<Value<T>, 1, From, To>::SIZE;
+    const DROPS: bool = Pipe::<Value<T>, 1, From, To>::DROPS;
 
     fn at(place: Place) -> Self {
         let Pipe::<Value<T>, 1, From, To> { sender, receivers: [receiver] } = Pipe::at(place);
@@ -29,6 +30,12 @@ impl<T: Message, From: Group, To: Group> Resource for Oneshot<T, From, To> {
 
     fn init(place: Place) {
         Pipe::<Value<T>, 1, From, To>::init(place);
+    }
+
+    fn end(place: Place, step: Ending) {
+        if step == Ending::Discard {
+            Pipe::<Value<T>, 1, From, To>::end(place, step);
+        }
     }
 
     #[cfg(not(target_arch = "nvptx64"))]

@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use super::monitor::Monitor;
 use crate::probe::{self, Kind};
 use crate::queue::Never;
-use crate::shared::{Place, Resource};
+use crate::shared::{Place, Resource, Size};
 use crate::{Group, Task, wait};
 
 /// The permits, the next ticket, the ticket at the front, and a mask of the gone ones from there on.
@@ -21,7 +21,7 @@ type State = Monitor<4>;
 pub struct Semaphore<const PERMITS: u32>(State);
 
 impl<const PERMITS: u32> Resource for Semaphore<PERMITS> {
-    const SIZE: Place = State::SIZE;
+    const SIZE: Size = State::SIZE;
 
     fn at(place: Place) -> Self {
         Self(State::at(place))

@@ -81,7 +81,11 @@ where
     Columns<N>: Width,
 {
     fn zeros(group: Warpgroup) -> Self {
-        Self { reading: Reading(None), sums: Sums::new(RegisterTile::<N>::zeros(group).0), kind: PhantomData }
+        Self {
+            reading: Reading::new(None),
+            sums: Sums::new(RegisterTile::<N>::zeros(group).0),
+            kind: PhantomData,
+        }
     }
 
     /// Adds `a` times the transpose of `b`, where `operands` picks both out of `stages`.
@@ -100,7 +104,7 @@ where
         let (a, b) = operands(&stages);
         if const { matches!(T::FORMAT, Format::F32) } {
             if self.reading.0.is_some() {
-                self.reading = Reading(None);
+                self.reading = Reading::new(None);
             }
             self.sums.with(|sums| exact::multiply(sums, a, b));
         } else {
@@ -115,7 +119,7 @@ where
         self.reading.0 = Some(stages);
         if arch::is_portable() {
             // The multiply has ended. A pipe of two stages would otherwise load nothing during the next.
-            self.reading = Reading(None);
+            self.reading = Reading::new(None);
         }
     }
 

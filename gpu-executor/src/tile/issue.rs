@@ -64,8 +64,14 @@ where
     }
 }
 
-/// What a multiply in flight reads.
-pub struct Reading<H>(pub Option<H>);
+/// What a multiply in flight reads. It is invariant, or subtyping could shed a borrow of a stage.
+pub struct Reading<H>(pub Option<H>, PhantomData<fn(H) -> H>);
+
+impl<H> Reading<H> {
+    pub fn new(stages: Option<H>) -> Self {
+        Self(stages, PhantomData)
+    }
+}
 
 impl<H> Drop for Reading<H> {
     fn drop(&mut self) {

@@ -3,6 +3,8 @@
 //! The tensor cores finish products in order, and a task can wait for all but its last so many. So the earlier of two
 //! can be awaited alone, if it is certain which that is. [`InFlight::then`] makes it so, by starting the later itself.
 
+use core::marker::PhantomData;
+
 use super::issue::{self, Issue, Reading};
 use super::register::RegistersOf;
 use super::{Columns, Operand, Order, RegisterTile, View, Width};
@@ -21,6 +23,8 @@ where
     sums: Option<RegisterTile<N>>,
     stages: H,
     issue: I,
+    /// As [`Reading`] is.
+    invariant: PhantomData<fn(H) -> H>,
 }
 
 impl<const N: u32, H> Product<N, H, ()>
@@ -36,7 +40,12 @@ where
         const { assert!(T::BYTES == 2, "a `Product` is of `bf16` or `f16`: an `Accumulator` takes `f32`") };
         const { assert!(K.is_multiple_of(64), "the operands' rows must be a multiple of 128 bytes") };
         let (a, b) = operands(&stages);
-        Product { sums: None, issue: issue::shared::<_, T, N, K, A, B, false>(a, b), stages }
+        Product {
+            sums: None,
+            issue: issue::shared::<_, T, N, K, A, B, false>(a, b),
+            stages,
+            invariant: PhantomData,
+        }
     }
 
     /// The same with `a` in registers.
@@ -51,7 +60,7 @@ where
         // In a loop, ptxas would have the next operand made in the registers that this product is still reading, and
         // then wait after every multiply.
         let a = Operand(<Columns<K>>::words(|step| wgmma::copy_operand(a.0.as_ref()[step])), a.1);
-        Product { sums: None, issue: issue::registers(a, b(&stages)), stages }
+        Product { sums: None, issue: issue::registers(a, b(&stages)), stages, invariant: PhantomData }
     }
 }
 
@@ -79,7 +88,7 @@ where
         if !in_place {
             wgmma::wait::<0>();
         }
-        InFlight { reading: Reading(Some(self.stages)), sums }
+        InFlight { reading: Reading::new(Some(self.stages)), sums }
     }
 }
 

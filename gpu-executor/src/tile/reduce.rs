@@ -8,7 +8,7 @@ use crate::{Group, LaneSafe, LaneValue, Message, Warpgroup};
 
 /// One value for each of the 64 rows of a register tile. Read as a [`Fragment`](super::Fragment), it fills the row.
 #[derive(Clone, Copy)]
-pub struct RowValues<T = f32>(
+pub struct RowValues<T: Copy = f32>(
     /// Those of a lane's two rows. The four lanes that share them each have a copy.
     pub(crate) [Lanes<T>; 2],
 );

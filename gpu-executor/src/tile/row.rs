@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use super::{Pair, ReadPair};
 use crate::arch::{self, LANES, copy, shared};
 use crate::pipe::{Fill, Filling, Layout};
-use crate::shared::Place;
+use crate::shared::{Place, Size};
 use crate::{Run, Warp};
 
 /// `N` values in a stage, where `N` is a multiple of 16. Read as a [`Fragment`](super::Fragment), they fill each row.
@@ -23,9 +23,9 @@ impl<const N: u32> Row<N> {
 }
 
 impl<const N: u32> Layout for Row<N> {
-    const SIZE: Place = {
+    const SIZE: Size = {
         assert!(N > 0 && N.is_multiple_of(16), "a row's length must be a multiple of 16");
-        Place::words(N * 4)
+        Size::words(N * 4)
     };
     const COPY: bool = true;
 

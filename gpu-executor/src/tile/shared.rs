@@ -9,7 +9,7 @@ use core::marker::PhantomData;
 use super::{Order, Pair, ReadPair, RowMajor};
 use crate::arch::{self, BOX_ROWS, BOX_WIDTH, Lanes, shared, swizzle};
 use crate::pipe::Layout;
-use crate::shared::Place;
+use crate::shared::{Place, Size};
 use crate::{Element, Float};
 
 /// `ROWS` x `COLUMNS` elements in a stage. Both are multiples of 64, except that with 32-bit elements a row in
@@ -20,7 +20,7 @@ pub struct Tile<T, const ROWS: u32, const COLUMNS: u32, O = RowMajor> {
 }
 
 impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Layout for Tile<T, ROWS, COLUMNS, O> {
-    const SIZE: Place = {
+    const SIZE: Size = {
         let (rows, columns) = if O::COLUMN_MAJOR { (COLUMNS, ROWS) } else { (ROWS, COLUMNS) };
         assert!(
             rows.is_multiple_of(BOX_ROWS)
@@ -28,7 +28,7 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Layout for Tile<
                 && ROWS * COLUMNS > 0,
             "a tile's sides must be multiples of 64, or of 32 along the rows in memory if its elements have 32 bits"
         );
-        Place::tiles(ROWS * COLUMNS * T::BYTES)
+        Size::tiles(ROWS * COLUMNS * T::BYTES)
     };
     const COPY: bool = true;
 

@@ -4,6 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The most memory that one kind of them keeps.
 const MOST_BYTES: usize = 1 << 30;
+/// So many take turns, or as many as have these bytes.
+const TURNS: (usize, usize) = (64, 16 << 20);
 
 /// Each with its size in bytes, from the oldest to the newest.
 pub struct Spares<T>(Mutex<Vec<(T, usize)>>);
@@ -17,6 +19,15 @@ impl<T> Spares<T> {
     pub fn take(&self, fits: impl Fn(&T) -> bool) -> Option<T> {
         let mut spares = self.lock();
         let index = spares.iter().rposition(|(spare, _)| fits(spare))?;
+        Some(spares.remove(index).0)
+    }
+
+    /// The oldest that fits, but none until enough do to take turns.
+    pub fn take_in_turn(&self, fits: impl Fn(&T) -> bool) -> Option<T> {
+        let mut spares = self.lock();
+        let sizes = spares.iter().filter(|(spare, _)| fits(spare)).map(|(_, bytes)| bytes);
+        let is_enough = sizes.clone().count() >= TURNS.0 || sizes.sum::<usize>() >= TURNS.1;
+        let index = spares.iter().position(|(spare, _)| is_enough && fits(spare))?;
         Some(spares.remove(index).0)
     }
 

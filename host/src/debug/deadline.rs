@@ -53,7 +53,7 @@ impl Device {
                     spawn("gpu-watchdog", move || watch(&runtime))?;
                     state.has_watchdog = true;
                 }
-                (state.deadline, state.tables) = (deadline, (tables.unwrap_or(0), self.processors()));
+                (state.deadline, state.tables) = (deadline, (tables.unwrap_or(0), self.processor_numbers()));
                 Ok(())
             })
         })

@@ -49,7 +49,7 @@ pub struct Debugger {
 #[derive(Default)]
 struct State {
     deadline: Option<Duration>,
-    /// The address of the tables, and how many multiprocessors they are for.
+    /// The address of the tables, and how many numbers of multiprocessors they are for.
     tables: (u64, u32),
     has_watchdog: bool,
     watched: Vec<Watched>,

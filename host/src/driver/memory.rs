@@ -50,6 +50,14 @@ impl Heap {
         Ok(self.memory(address, bytes, place, None))
     }
 
+    /// Device memory that holds zeros.
+    pub fn zeroed(self: &Arc<Self>, bytes: usize) -> Result<Memory> {
+        let memory = self.allocate(bytes, Place::Device)?;
+        // SAFETY: the memory is new, and of that size.
+        unsafe { self.driver.zero(memory.address, bytes) }?;
+        Ok(memory)
+    }
+
     /// Device memory that another library made.
     ///
     /// # Safety
@@ -123,6 +131,11 @@ impl Memory {
         self.bytes
     }
 
+    /// The addresses of all its bytes.
+    pub fn span(&self) -> Range<u64> {
+        self.address..self.address + self.bytes as u64
+    }
+
     pub fn place(&self) -> Place {
         self.place
     }
@@ -188,10 +201,10 @@ impl Memory {
         };
     }
 
-    /// Moves these words of mapped memory from this core's cache to the shared one, where the device reads them
+    /// Moves these bytes of mapped memory from this core's cache to the shared one, where the device reads them
     /// several times as fast. It is only a hint, and takes this core about as long as it saves the device.
-    pub fn share(&self, words: Range<u32>) {
-        for _line in words.step_by(16).map(|word| self.mapped::<u32>(word as usize, 1)) {
+    pub fn share(&self, bytes: Range<usize>) {
+        for _line in bytes.step_by(64).map(|byte| self.mapped::<u8>(byte, 1)) {
             // SAFETY: it changes no memory, and a processor that lacks it does nothing.
             #[cfg(target_arch = "x86_64")]
             unsafe {
@@ -219,7 +232,7 @@ impl Drop for Memory {
                 let (Some(owner), heap) = (lock(&owner).take(), self.heap.clone()) else { return };
                 // Its free may block until every kernel has ended. With no thread to be had, it does so here.
                 let _ = std::thread::Builder::new().name("gpu-free".into()).spawn(move || {
-                    let _ = heap.driver.enter();
+                    let _entered = heap.driver.enter();
                     drop(owner);
                 });
             }

@@ -1,5 +1,6 @@
 //! What the runtime needs of a device, from the CUDA driver or from the simulator.
 
+mod control;
 pub mod cuda;
 mod memory;
 pub mod sim;
@@ -8,7 +9,8 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Instant;
 
-use gpu_executor::abi::{Image, Shape, TensorMap, WarpState};
+pub use control::{Control, Controls};
+use gpu_executor::abi::{Image, Lent, Shape, TensorMap, WarpState};
 pub use memory::{Heap, Memory};
 
 use crate::{Error, Result};
@@ -41,17 +43,26 @@ pub enum Command {
         bytes: usize,
     },
     /// The kernel must have been loaded. The first time, this may block until no kernel is running.
-    Launch {
-        image: Image,
-        shape: Shape,
-        words: Vec<u32>,
-    },
+    Launch(Launch),
     Replay(Recording),
     /// Writes 64 bits of mapped memory, once all that came before has ended well and can be seen.
     Signal {
         address: u64,
         value: u64,
     },
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub image: Image,
+    pub shape: Shape,
+    /// Its parameters, which start with those of `control`.
+    pub words: Vec<u32>,
+    pub control: Arc<Control>,
+    /// Whether its blocks wait for each other. The driver then refuses a grid that cannot all run at once.
+    pub is_cooperative: bool,
+    /// On the simulator, all the memory that it may use.
+    pub lent: Option<Arc<Lent>>,
 }
 
 /// Runs commands one after another. Different streams run side by side.
@@ -79,8 +90,11 @@ pub trait RawStream: Any + Send + Sync {
 }
 
 pub trait Driver: Any + Send + Sync {
-    /// How many multiprocessors there are.
+    /// How many blocks are sure to run at once, each on a multiprocessor of its own.
     fn processors(&self) -> u32;
+
+    /// One more than the greatest number that a multiprocessor can have.
+    fn processor_numbers(&self) -> u32;
 
     /// Whether kernels run with the instructions of sm_80.
     fn is_portable(&self) -> bool;
@@ -100,6 +114,13 @@ pub trait Driver: Any + Send + Sync {
     /// This must be an allocation that nothing will touch again.
     unsafe fn free(&self, address: u64, bytes: usize, place: Place);
 
+    /// Sets bytes to zero, and waits until they are.
+    ///
+    /// # Safety
+    ///
+    /// They must be device memory that nothing else uses meanwhile.
+    unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()>;
+
     /// Hands freed device memory back to the system.
     fn release_unused(&self) -> Result<()>;
 
@@ -113,8 +134,12 @@ pub trait Driver: Any + Send + Sync {
     /// Compiles a kernel, which can take seconds, and blocks until no kernel is running.
     fn load(&self, image: &Image) -> Result<()>;
 
-    /// Makes the device current on this thread, as other libraries expect it to be.
-    fn enter(&self) -> Result<()>;
+    /// Makes the device current on this thread, as other libraries expect it to be. While the result is kept, the calls
+    /// that they make here are legal beside a capture.
+    fn enter(&self) -> Result<Box<dyn Any>>;
+
+    /// Ends every kernel by a trap, if there is room to run one. That ruins the context.
+    fn trap(&self);
 
     /// What `Probes::tables` is for a launch with a deadline. The first time, this may block until no kernel is running.
     fn tables(&self) -> Result<u64>;

@@ -1,14 +1,15 @@
 //! The simulator as a device. Each stream is a thread, and the device's memory is the host's.
 
 use std::alloc::{self, Layout};
+use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
 use std::time::Instant;
 
-use gpu_executor::abi::{Failure, Image, Options, Shape, Tables, TensorMap, WarpState, control, epoch};
+use gpu_executor::abi::{Failure, Image, Options, Tables, TensorMap, WarpState, control, epoch};
 
-use super::{Command, Driver, Inspect, Place, RawStream, Recording, own};
+use super::{Command, Driver, Inspect, Launch, Place, RawStream, Recording, own};
 use crate::sync::{lock, spawn};
 use crate::{Cause, Error, Hang, Panic, Result, Simulator};
 
@@ -32,6 +33,8 @@ struct State {
     /// The size of each allocation, by its address.
     allocations: Mutex<BTreeMap<u64, usize>>,
     launches: AtomicU64,
+    /// A kernel has kept a reference into the device's memory, so none of that may be freed.
+    is_pinned: AtomicBool,
     /// Those of the launches that have a deadline.
     tables: Mutex<Vec<Weak<Tables>>>,
 }
@@ -45,6 +48,11 @@ impl Sim {
 impl Driver for Sim {
     fn processors(&self) -> u32 {
         self.settings.processors
+    }
+
+    fn processor_numbers(&self) -> u32 {
+        // A pair of blocks runs even on one processor.
+        self.settings.processors.max(2)
     }
 
     fn is_portable(&self) -> bool {
@@ -99,12 +107,21 @@ impl Driver for Sim {
     }
 
     unsafe fn free(&self, address: u64, bytes: usize, place: Place) {
+        if self.state.is_pinned.load(Ordering::Acquire) {
+            return;
+        }
         if place == Place::Device {
             self.state.allocated.fetch_sub(bytes as u64, Ordering::Relaxed);
         }
         lock(&self.state.allocations).remove(&address);
         // SAFETY: it was allocated with this layout.
         unsafe { alloc::dealloc(address as *mut u8, Layout::from_size_align_unchecked(bytes, ALIGNMENT)) };
+    }
+
+    unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { (address as *mut u8).write_bytes(0, bytes) };
+        Ok(())
     }
 
     fn release_unused(&self) -> Result<()> {
@@ -121,9 +138,12 @@ impl Driver for Sim {
         Ok(())
     }
 
-    fn enter(&self) -> Result<()> {
-        Ok(())
+    fn enter(&self) -> Result<Box<dyn Any>> {
+        Ok(Box::new(()))
     }
+
+    /// A panic stops a whole launch here, so none is left that cannot drain.
+    fn trap(&self) {}
 
     /// Each launch has its own, so any number but zero will do.
     fn tables(&self) -> Result<u64> {
@@ -199,7 +219,7 @@ impl RawStream for Stream {
                     .iter()
                     .try_for_each(|step| unsafe { self.enqueue(step.clone()) })
             }
-            Command::Launch { .. } => {
+            Command::Launch(_) => {
                 self.send(Step::Run(command, self.device.launches.fetch_add(1, Ordering::Relaxed)))
             }
             _ => self.send(Step::Run(command, 0)),
@@ -247,7 +267,7 @@ unsafe fn run(command: Command, sim: &Sim, number: u64) -> Result<()> {
                     .for_each(|value| value.copy_from_slice(&bits.to_le_bytes()[..size]));
             }
             Command::Copy { to, from, bytes } => (to as *mut u8).copy_from(from as *const u8, bytes),
-            Command::Launch { image, shape, words } => return launch(image, shape, words, sim, number),
+            Command::Launch(kernel) => return launch(kernel, sim, number),
             Command::Replay(_) => unreachable!("a stream unpacks it"),
             Command::Signal { address, value } => {
                 AtomicU64::from_ptr(address as *mut u64).store(value, Ordering::Release)
@@ -260,10 +280,11 @@ unsafe fn run(command: Command, sim: &Sim, number: u64) -> Result<()> {
 /// # Safety
 ///
 /// As for [`RawStream::enqueue`].
-unsafe fn launch(image: Image, shape: Shape, words: Vec<u32>, sim: &Sim, number: u64) -> Result<()> {
-    let record = (u64::from(words[1]) << 32 | u64::from(words[0])) as *mut u32;
-    // SAFETY: a kernel's first parameter is the control record.
-    let abort = unsafe { AtomicU32::from_ptr(record.add(control::ABORT as usize)) };
+unsafe fn launch(
+    Launch { image, shape, words, control, lent, .. }: Launch,
+    sim: &Sim,
+    number: u64,
+) -> Result<()> {
     let (kernel, Simulator { seed, processors, checks, shuffles, portable, .. }) = (image.name, sim.settings);
     let tables = Arc::new(Tables::default());
     if image.probes.tables != 0 {
@@ -278,6 +299,7 @@ unsafe fn launch(image: Image, shape: Shape, words: Vec<u32>, sim: &Sim, number:
         shuffles,
         portable,
         tables: tables.clone(),
+        lent: lent.unwrap_or_default(),
     };
     let deadlock = |earlier: Option<Vec<WarpState>>| {
         let (last, kernels) = (tables.snapshot(), vec![image; image.probes.kernel as usize + 1]);
@@ -291,16 +313,26 @@ unsafe fn launch(image: Image, shape: Shape, words: Vec<u32>, sim: &Sim, number:
     // SAFETY: the caller's promise.
     let Err(failure) = (unsafe { image.simulate(words, shape, options) }) else { return Ok(()) };
     Err(match failure {
-        // An aborted kernel stops in the middle, of which the simulator may well complain.
-        _ if abort.load(Ordering::Relaxed) != 0 => return Ok(()),
-        Failure::Panic { file, line, message, block, warp } => {
-            Error::Panic(Panic { file, line, block, warp, message, seed: Some(seed) })
+        Failure::Leaked => {
+            sim.state.is_pinned.store(true, Ordering::Release);
+            Error::Fault(format!(
+                "a thread of `{kernel}` wrote to an output and never dropped it, so a reference could outlive the buffer"
+            ))
         }
+        // A warp that leaves must still wait for its block's copies.
+        Failure::Other(reason) if control.abort_level() <= control::END_WAITS => {
+            Error::Fault(format!("in `{kernel}` (GPU_EXECUTOR_SEED={seed} replays this): {reason}"))
+        }
+        Failure::Panic { file, line, message, block, warp } => {
+            let panic = Panic { file, line, block, warp, message, seed: Some(seed) };
+            control.abort(control::END_WAITS, &Error::Panic(panic));
+            return Ok(());
+        }
+        // An aborted kernel stops in the middle, of which the simulator may well complain.
+        Failure::Other(_) => return Ok(()),
+        _ if control.abort_level() != 0 => return Ok(()),
         Failure::Deadlock => deadlock(None),
         Failure::Spinning(earlier) => deadlock(Some(earlier)),
         Failure::Race(report) => Error::Race { kernel, seed, report },
-        Failure::Other(reason) => {
-            Error::Fault(format!("in `{kernel}` (GPU_EXECUTOR_SEED={seed} replays this): {reason}"))
-        }
     })
 }

@@ -1,9 +1,11 @@
 //! What the steps of one operation share while it runs: their stream, and how far they have got in it.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
+use crate::driver::Control;
 use crate::error::invalid;
-use crate::runtime::{Access, End, Issue, Mark, Runtime, Work};
+use crate::runtime::{Access, Audience, End, Issue, Mark, Outcome, Runtime, Work};
 use crate::sync::lock;
 use crate::{Policy, Result, Stream};
 
@@ -20,14 +22,18 @@ struct State {
     joined: Vec<Tail>,
     /// Set if its commands are recorded for a graph.
     captured: Option<Captured>,
+    /// That of its launches, from the first on.
+    control: Option<Arc<Control>>,
+    audience: Arc<Audience>,
+    /// Nobody waits for its end.
+    is_unawaited: bool,
 }
 
 #[derive(Clone)]
 pub(crate) struct Tail {
     runtime: Arc<Runtime>,
     end: Mark,
-    /// The device's count of aborts before the first kernel, if there is one.
-    aborts: Option<u64>,
+    outcome: Arc<Outcome>,
 }
 
 /// What a graph's commands need, all told.
@@ -35,17 +41,43 @@ pub(crate) struct Tail {
 pub(crate) struct Captured {
     pub accesses: Vec<Access>,
     pub processors: u32,
+    pub control: Option<Arc<Control>>,
 }
 
 impl Chain {
     pub fn new(policy: Option<Policy>) -> Self {
-        Self(Arc::new(Mutex::new(State {
-            policy,
-            stream: None,
-            tail: None,
-            joined: Vec::new(),
-            captured: None,
-        })))
+        let mut state = State::default();
+        state.policy = policy;
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    pub fn unawaited(policy: Policy) -> Self {
+        let chain = Self::new(Some(policy));
+        lock(&chain.0).is_unawaited = true;
+        chain
+    }
+
+    /// One on the same stream, whose launches fail apart from this one's. A graph's all fail together.
+    pub fn fork(&self) -> Self {
+        if self.is_capturing() {
+            return self.clone();
+        }
+        let (own, fork) = (lock(&self.0), Self::new(None));
+        {
+            let mut state = lock(&fork.0);
+            (state.policy, state.stream) = (own.policy.clone(), own.stream.clone());
+            (state.audience, state.is_unawaited) = (own.audience.clone(), own.is_unawaited);
+        }
+        fork
+    }
+
+    /// Goes on where `fork` has ended, and fails if that does.
+    pub fn follow(&self, fork: &Self) {
+        let stream = lock(&fork.0).stream.clone();
+        let tails = fork.tails();
+        let mut state = lock(&self.0);
+        state.stream = state.stream.take().or(stream);
+        state.joined.extend(tails);
     }
 
     pub fn capturing() -> Self {
@@ -89,6 +121,13 @@ impl Chain {
         Ok(state.stream.get_or_insert(stream).clone())
     }
 
+    /// The control record for its launches.
+    pub fn control(&self, runtime: &Runtime) -> Result<Arc<Control>> {
+        let mut state = lock(&self.0);
+        let control = state.control.clone().map_or_else(|| runtime.control(), Ok)?;
+        Ok(state.control.insert(control).clone())
+    }
+
     /// Gives work to the stream, after the earlier uses of its buffers. Gives its end, unless it was captured.
     pub async fn enqueue(
         &self,
@@ -97,12 +136,15 @@ impl Chain {
         issue: impl Issue,
     ) -> Result<Option<Mark>> {
         let (stream, is_capturing) = (self.stream(runtime)?, self.is_capturing());
-        // A graph's buffers are waited for when it is replayed.
-        let now = if is_capturing { Work { accesses: &[], ..work } } else { work };
-        let (end, aborts) = loop {
+        let (last, audience, is_unawaited) = {
+            let state = lock(&self.0);
+            (state.tail.as_ref().map(|tail| tail.outcome.clone()), state.audience.clone(), state.is_unawaited)
+        };
+        let (end, outcome) = loop {
+            self.healthy()?;
             let blocker = {
-                let (aborts, mut order) = (runtime.control.aborts(), runtime.order());
-                match order.blocker(runtime, now)? {
+                let mut order = runtime.order();
+                match order.blocker(runtime, work)? {
                     Some(blocker) => blocker,
                     None if is_capturing => {
                         drop(order);
@@ -112,18 +154,20 @@ impl Chain {
                             .map_err(|error| runtime.explain(error));
                     }
                     None => {
-                        let end = stream.state.advance(&mut order, work.accesses);
-                        let given = order.enqueue(runtime, &end, work, issue);
+                        let is_unread = is_unawaited && stream.state.is_shared.load(Ordering::Relaxed);
+                        work.control.iter().for_each(|control| control.set_unread(is_unread));
+                        let earlier = last.into_iter().chain(work.accesses.iter().filter_map(Access::doubt));
+                        let outcome = Outcome::new(&audience, work.control.cloned(), earlier.collect());
+                        let end = stream.state.advance(&mut order, work.accesses, &outcome);
+                        let given = order.enqueue(runtime, (&end, &outcome), work, issue);
                         given.inspect_err(|_| _ = order.signal(runtime, &stream.state))?;
-                        break (end, (work.processors > 0).then_some(aborts));
+                        break (end, outcome);
                     }
                 }
             };
             runtime.wait(&blocker).await?;
         };
-        let mut state = lock(&self.0);
-        let aborts = state.tail.as_ref().and_then(|tail| tail.aborts).or(aborts);
-        state.tail = Some(Tail { runtime: stream.runtime, end: end.clone(), aborts });
+        lock(&self.0).tail = Some(Tail { runtime: stream.runtime, end: end.clone(), outcome });
         Ok(Some(end))
     }
 
@@ -138,9 +182,21 @@ impl Chain {
         lock(&self.0).joined.extend_from_slice(tails);
     }
 
-    /// Fails if one of its kernels may have been cut short.
-    pub fn check_abort(&self) -> Result<()> {
-        self.tails().iter().try_for_each(Tail::check_abort)
+    /// Fails if one of its launches is known to have.
+    pub fn healthy(&self) -> Result<()> {
+        let failure = lock(&self.0).control.as_ref().and_then(|control| control.failure());
+        self.tell(failure.map_or(Ok(()), Err))
+    }
+
+    /// Fails if its last command, which must have ended, has.
+    pub fn check(&self) -> Result<()> {
+        let last = lock(&self.0).tail.as_ref().map(|tail| tail.outcome.clone());
+        self.tell(last.and_then(|last| last.settle()).map_or(Ok(()), Err))
+    }
+
+    /// Notes that its caller is about to get this.
+    pub fn tell<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|_| lock(&self.0).audience.hear())
     }
 
     /// Waits for all that it has been given.
@@ -149,7 +205,7 @@ impl Chain {
             let _span = tail.runtime.debugger.span("await", "");
             tail.runtime.wait(&End::Mark(tail.end.clone())).await?;
             tail.end.stream.retire();
-            tail.check_abort()?;
+            self.tell(tail.outcome.settle().map_or(Ok(()), Err))?;
         }
         Ok(())
     }
@@ -173,16 +229,10 @@ impl Drop for State {
     }
 }
 
-impl Tail {
-    fn check_abort(&self) -> Result<()> {
-        let is_aborted = self.aborts.is_some_and(|aborts| aborts != self.runtime.control.aborts());
-        if is_aborted { Err(self.runtime.control.abort_error()) } else { Ok(()) }
-    }
-}
-
 impl Captured {
     fn add(&mut self, work: Work) {
         self.accesses.extend_from_slice(work.accesses);
         self.processors = self.processors.max(work.processors);
+        self.control = self.control.take().or(work.control.cloned());
     }
 }

@@ -25,7 +25,7 @@ impl Device {
         DeviceOp::new(async move |chain: Chain| {
             chain.enqueue(&runtime, Work { processors: 1, ..Work::default() }, |_: &_| Ok(())).await?;
             let mut context = Context { stream: chain.stream(&runtime)?, chain, accesses: Vec::new() };
-            runtime.heap.driver.enter()?;
+            let _entered = runtime.heap.driver.enter()?;
             f(&mut context)
         })
     }
@@ -54,7 +54,7 @@ impl Context {
         Ok(())
     }
 
-    /// It blocks only for a cancelled request that still uses a buffer, or for another kernel's load.
+    /// It blocks only for another kernel's load.
     fn mark(&self, accesses: &[Access], processors: u32) -> Result<()> {
         let work = Work { accesses, processors, ..Work::default() };
         pollster::block_on(self.chain.enqueue(&self.stream.runtime, work, |_: &_| Ok(()))).map(drop)

@@ -1,13 +1,14 @@
 //! Operations that are recorded once and replayed with one call.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::chain::{Captured, Chain};
 use super::{DeviceFuture, DeviceOp};
 use crate::Stream;
 use crate::driver::{Command, Recording};
 use crate::error::invalid;
-use crate::runtime::{Runtime, Work, issue};
+use crate::runtime::{End, Mark, Runtime, Work, issue};
+use crate::sync::lock;
 
 /// An operation as a CUDA graph, and the value that it yielded.
 ///
@@ -22,6 +23,8 @@ struct Recorded {
     runtime: Arc<Runtime>,
     recording: Recording,
     needs: Captured,
+    /// The end of its last replay on each stream, as far as that may still run.
+    ends: Mutex<Vec<Mark>>,
 }
 
 impl<'a, T: Send + 'a> DeviceOp<'a, T> {
@@ -39,7 +42,7 @@ impl<'a, T: Send + 'a> DeviceOp<'a, T> {
             };
             let recording =
                 runtime.alone(|| state.raw.end_capture()).map_err(|error| runtime.explain(error))?;
-            let recorded = Recorded { runtime, recording, needs };
+            let recorded = Recorded { runtime, recording, needs, ends: Mutex::default() };
             // Its kernels may never have been launched, which is what the driver makes wait for all others.
             recorded.replay(recorded.runtime.heap.driver.processors()).await?;
             Ok(Graph { value, recorded })
@@ -77,10 +80,25 @@ impl Recorded {
                     "a graph's replay cannot be captured: capture the operation that it was made of",
                 );
             }
-            let work = Work { accesses: &self.needs.accesses, processors, is_graph: true, ..Work::default() };
+            let (Self { runtime, needs, .. }, control) = (self, self.needs.control.as_ref());
+            // Every replay has the same record, so after a failure all must end before that is cleared.
+            if let Some(control) = control.filter(|control| control.failure().is_some()) {
+                let ends = lock(&self.ends).clone();
+                for end in ends {
+                    runtime.wait(&End::Mark(end)).await?;
+                }
+                runtime.retire();
+                control.clear(&runtime.heap).map_err(|error| runtime.explain(error))?;
+            }
+            let work =
+                Work { accesses: &needs.accesses, processors, is_graph: true, control, ..Work::default() };
             // SAFETY: each command was recorded with its accesses.
             let replay = unsafe { issue(Command::Replay(self.recording.clone())) };
-            chain.enqueue(&self.runtime, work, replay).await.map(drop)
+            let end = chain.enqueue(runtime, work, replay).await?;
+            let mut ends = lock(&self.ends);
+            ends.retain(|earlier| end.iter().all(|end| !earlier.is_on(&end.stream)) && !earlier.is_done());
+            ends.extend(end);
+            Ok(())
         })
     }
 }

@@ -4,10 +4,10 @@ use gpu_executor::{Fields, Kernel, Message};
 
 use super::{Chain, Zip};
 use crate::argument::{Encode, Encoder, Purpose};
-use crate::driver::Command;
+use crate::driver::Launch;
 use crate::error::invalid;
-use crate::runtime::{Work, issue};
-use crate::{Argument, Device, DeviceOp, Grid, Launchable, SharedOp, create, grid, value};
+use crate::runtime::{Work, start};
+use crate::{Argument, Device, DeviceOp, Grid, Launchable, SharedOp, grid, value};
 
 /// The `Form` of an input that is an argument itself, and of one that yields it.
 pub struct Given;
@@ -110,7 +110,8 @@ impl Device {
             let mut arguments = inputs.run(chain.clone()).await?;
             let purpose = if chain.is_capturing() { Purpose::Graph } else { Purpose::Launch };
             let mut encoder = Encoder::new(&runtime, purpose);
-            encoder.words.extend(runtime.control.parameters());
+            let control = chain.control(&runtime)?;
+            encoder.put(control.launch());
             arguments.encode(&mut encoder)?;
             let Encoder { words, mut accesses, couples_blocks, resets, tiles, .. } = encoder;
 
@@ -121,14 +122,21 @@ impl Device {
                     "blocks that wait for each other must all run at once: {blocks} is more than {most}"
                 ));
             }
-            for (allocation, byte) in &resets {
-                create::fill(&chain, &runtime, allocation, *byte).await?;
-            }
             let processors = if couples_blocks { blocks } else { 1 };
             let image = runtime.debugger.equip(image, &mut accesses);
-            let work = Work { accesses: &accesses, processors, image: Some(&image), ..Work::default() };
-            // SAFETY: the bound on `I` makes these words a `P`, and the encoder noted all that they name.
-            chain.enqueue(&runtime, work, unsafe { issue(Command::Launch { image, shape, words }) }).await?;
+            let work = Work {
+                accesses: &accesses,
+                processors,
+                image: Some(&image),
+                control: Some(&control),
+                ..Work::default()
+            };
+            // SAFETY: the bound on `I` makes these words a `P`, the encoder noted all that they name, and the work holds that.
+            let start = unsafe {
+                let (lent, control) = (runtime.lend(&control, &accesses), control.clone());
+                start(&resets, Launch { image, shape, words, control, is_cooperative: couples_blocks, lent })
+            };
+            chain.enqueue(&runtime, work, start).await?;
             Ok(arguments)
         })
     }

@@ -129,12 +129,6 @@ impl<'a, T: Send + 'a> DeviceOp<'a, T> {
         self.map(Arc::new)
     }
 
-    /// For code written for cuda-async. All operations with the same value have one type already, so they can
-    /// be kept together, or come from the arms of a `match`, without this.
-    pub fn boxed(self) -> Self {
-        self
-    }
-
     /// Runs it on the next stream of `policy`, and not of its device's own.
     pub fn schedule(self, policy: &Policy) -> DeviceFuture<'a, T> {
         self.finish_on(Some(policy.clone()))
@@ -152,9 +146,12 @@ impl<'a, T: Send + 'a> DeviceOp<'a, T> {
 
     /// Gives all its steps to the next stream of `policy`, and yields its value without waiting for them.
     ///
-    /// Later work on its buffers waits by itself. [`Stream::finish`] waits for all.
+    /// Later work on its buffers waits by itself, and fails if this does. [`Stream::finish`] waits for all.
+    ///
+    /// On a stream whose [handle](Stream::cuda_stream) has been given out, another library may use the results with no
+    /// await between. So there a panic traps, which ruins the process's CUDA context.
     pub fn start(self, policy: &Policy) -> DeviceFuture<'a, T> {
-        let chain = Chain::new(Some(policy.clone()));
+        let chain = Chain::unawaited(policy.clone());
         DeviceFuture(Box::pin(async move {
             let value = self.run(chain.clone()).await?;
             chain.signal().map(|()| value)

@@ -29,8 +29,10 @@ impl<'a, T: Clone + Send + Sync + 'a> DeviceOp<'a, T> {
         let chosen = first.clone();
         let run = async move {
             let (chain, _) = chosen.get().expect("it is chosen before the first poll");
-            let value = self.run(chain.clone()).await?;
-            chain.signal().map(|()| (value, chain.tails()))
+            let own = chain.fork();
+            let value = self.run(own.clone()).await?;
+            chain.follow(&own);
+            own.signal().map(|()| (value, own.tails()))
         };
         SharedOp { first, ran: run.boxed().shared() }
     }

@@ -19,14 +19,14 @@ pub struct Stream {
 impl Device {
     /// A new stream.
     pub fn stream(&self) -> Result<Stream> {
-        Ok(Stream { runtime: self.runtime.clone(), state: self.runtime.stream()?, captures: false })
+        Ok(Stream { runtime: self.runtime.clone(), state: self.runtime.stream(true)?, captures: false })
     }
 }
 
 impl Stream {
     pub(super) fn capturing(runtime: &Arc<Runtime>) -> Result<Self> {
-        let state =
-            StreamState::new(&runtime.heap).and_then(|state| state.raw.begin_capture().map(|()| state));
+        let state = StreamState::new(&runtime.heap, false)
+            .and_then(|state| state.raw.begin_capture().map(|()| state));
         Ok(Self {
             runtime: runtime.clone(),
             state: state.map_err(|error| runtime.explain(error))?,
@@ -34,15 +34,16 @@ impl Stream {
         })
     }
 
-    /// Waits for all the operations that it has been given. It fails if an abort has found any of them
-    /// unfinished since the last call.
+    /// Waits for all the operations that it has been given. It fails if any of them has panicked, or been
+    /// aborted, since the last call.
     pub async fn finish(&self) -> Result<()> {
         self.runtime.wait(&End::Mark(self.state.tail())).await?;
-        if self.state.take_abort() { Err(self.runtime.control.abort_error()) } else { Ok(()) }
+        self.state.check()
     }
 
     /// Its `CUstream`, or `None` on the simulator. It is good for as long as a clone of this lasts.
     pub fn cuda_stream(&self) -> Option<usize> {
+        self.state.is_shared.store(true, Ordering::Relaxed);
         self.state.raw.handle()
     }
 }

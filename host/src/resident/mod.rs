@@ -2,6 +2,7 @@
 
 mod call;
 mod line;
+mod payloads;
 mod pool;
 mod request;
 mod rings;
@@ -36,6 +37,11 @@ const MOST_PAYLOAD_BYTES: u64 = 1 << 32;
 ///
 /// It leaves the GPU and returns as its [`Serving`] says, and no request is lost by that. Dropping it has the
 /// kernel leave for good, and never blocks.
+///
+/// A task can keep what a request names after it has answered. So a request's buffers are the kernel's until that leaves,
+/// and a use that conflicts has it leave first. Host slices and `Payload` answers cost no such trip.
+///
+/// A panic ends it for good: pending and later calls give that error. The device goes on working.
 pub struct Resident<Q, A> {
     handle: Handle,
     /// So that an `Arc` among them stays shared, and cannot be written.
@@ -85,9 +91,13 @@ impl Device {
         memory.clear();
         let memory = Allocation::new(memory);
         let mut encoder = Encoder::new(runtime, Purpose::Resident);
-        encoder.put_words(&memory, blocks * layout.words(), false)?;
-        encoder.put(layout.payloads[0]);
+        encoder.put_words(&memory, blocks * layout.words(), true)?;
+        encoder.put(layout.payload);
         arguments.encode(&mut encoder)?;
+        // It answers before its own outcome is known, so that of its arguments must be known first.
+        for access in encoder.accesses.iter().filter(|access| access.doubt().is_some()) {
+            access.on_host(runtime, |_| ()).await?;
+        }
 
         let equipped = runtime.debugger.equip(image, &mut Vec::new());
         let load = Work { processors: blocks, image: Some(&equipped), ..Work::default() };
@@ -165,6 +175,11 @@ impl<Q: Message, A: Answer> Resident<Q, A> {
         ))
     }
 
+    /// Whether it has panicked, or its device has failed.
+    pub fn has_failed(&self) -> bool {
+        self.handle.runtime.healthy().is_err() || self.handle.service.has_failed()
+    }
+
     /// Its counters.
     pub fn statistics(&self) -> Statistics {
         let Handle { service, waiting, .. } = &self.handle;
@@ -186,7 +201,7 @@ impl<Q: Message, A: Answer> Resident<Q, A> {
         service.is_shut.store(true, Relaxed);
         loop {
             runtime.wait(&End::Zero(waiting.clone())).await?;
-            let Some(end) = service.drain() else { return Ok(()) };
+            let Some(end) = service.drain() else { return service.healthy() };
             runtime.wait(&end).await?;
             service.settle(runtime);
         }

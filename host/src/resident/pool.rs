@@ -44,11 +44,12 @@ impl<S> DevicePool<S> {
         Ok(Self { members, next: AtomicUsize::new(0) })
     }
 
-    /// The member with the fewest requests. A device that has failed is taken only if all have.
+    /// The member with the fewest requests. A device that has failed, or holds a resident kernel that has panicked, is
+    /// taken only if all do.
     pub fn least_loaded(&self) -> Lease<'_, S> {
         let (before, after) =
             self.members.split_at(self.next.fetch_add(1, Ordering::Relaxed) % self.members.len());
-        let load = |member: &&Member<S>| (member.device.runtime.healthy().is_err(), member.load.count());
+        let load = |member: &&Member<S>| (member.device.runtime.has_failures(), member.load.count());
         let member = after.iter().chain(before).min_by_key(load).unwrap_or(&self.members[0]);
         Lease { member, _counted: member.load.enter() }
     }

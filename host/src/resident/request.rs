@@ -9,6 +9,7 @@ use super::{Handle, Service};
 use crate::argument::{Encode, Encoder, Purpose};
 use crate::debug::HostSpan;
 use crate::error::invalid;
+use crate::payload::Payloads;
 use crate::runtime::{Access, End};
 use crate::{Error, Result};
 
@@ -71,8 +72,8 @@ impl<'a> Request<'a> {
             match outcome {
                 Outcome::Answered(words) => return Ok(Some((words, true))),
                 Outcome::Ended => return Ok(None),
-                Outcome::Paused(_) if runtime.control.aborts() != self.aborts => {
-                    return Err(runtime.control.abort_error());
+                Outcome::Paused(_) if runtime.aborts() != self.aborts => {
+                    return Err(runtime.abort_error());
                 }
                 Outcome::Paused(progress) => self.progress = Some(progress),
                 Outcome::Failed(error) => return Err(error),
@@ -91,8 +92,8 @@ impl<'a> Request<'a> {
         }
         let (mut has_turn, mut counted) = (false, None);
         loop {
-            runtime.healthy()?;
-            self.aborts = runtime.control.aborts();
+            runtime.healthy().and_then(|()| service.healthy())?;
+            self.aborts = runtime.aborts();
             let delay =
                 if has_turn || service.line.is_empty() { self.try_send(body)? } else { Some(Delay::Full) };
             let Some(delay) = delay else { return Ok(()) };
@@ -147,11 +148,9 @@ impl<'a> Request<'a> {
         body: &mut impl Encode<Wire>,
     ) -> Result<Option<End>> {
         let (runtime, rings) = (&self.handle.runtime, &service.rings);
-        let purpose = match self.size {
-            1 => Purpose::Request { rings: &rings.memory.memory, room: rings.payload(seats) },
-            _ => Purpose::Team,
-        };
-        let mut encoder = Encoder::new(runtime, purpose);
+        let payloads =
+            Payloads { service, block: seats.first, left: service.payload_bytes(), written: Vec::new() };
+        let mut encoder = Encoder::new(runtime, Purpose::Request(payloads));
         body.encode(&mut encoder)?;
         let Encoder { words, accesses, purpose, .. } = encoder;
         let writes = service.writes || accesses.iter().any(|access| access.writes);
@@ -159,25 +158,22 @@ impl<'a> Request<'a> {
         let send = || rings.send(seats, call, message);
         if accesses.is_empty() && send() {
             // The device takes two microseconds to ask for the payload, in which a lone caller has nothing to do.
-            if let Purpose::Request { rings: memory, room } = purpose
-                && let used = (rings.payload(seats).start..room.start)
-                && !used.is_empty()
+            if let Purpose::Request(Payloads { written, .. }) = purpose
+                && !written.is_empty()
                 && rings.load() == 1
             {
-                memory.share(used);
+                written.into_iter().for_each(|(chunk, bytes)| chunk.memory.share(bytes));
             }
             return Ok(None);
         }
 
         let mut order = runtime.order();
-        let earlier = match accesses.iter().flat_map(Access::conflicts).next() {
-            None => service.visit(runtime, &mut order, &accesses, send)?,
-            earlier => earlier,
-        };
-        if earlier.is_none() {
-            accesses.iter().for_each(|access| access.record(End::Call(call.clone())));
+        if let Some(earlier) = accesses.iter().flat_map(Access::conflicts).next() {
+            runtime.recall(&earlier);
+            return Ok(Some(End::Mark(earlier)));
         }
-        Ok(earlier)
+        accesses.iter().try_for_each(Access::check)?;
+        service.visit(runtime, &mut order, &accesses, send)
     }
 }
 

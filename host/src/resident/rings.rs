@@ -1,6 +1,6 @@
 //! The host's end of a resident kernel's rings, one for each block. This knows no driver, and loom checks it.
 //!
-//! A slot is **free**, then **reserved** by a caller, who may write its payload, and then **sent**, when only
+//! A slot is **free**, then **reserved** by a caller, and then **sent**, when only
 //! the device writes to it. Whoever sees the outcome collects it into the [`Call`], which frees the slot.
 //!
 //! The rings are **open** from just before a launch until the word to leave has been written behind the last
@@ -45,7 +45,7 @@ pub struct Rings<M> {
 
 /// On cache lines of its own.
 #[repr(align(128))]
-struct Apart<T>(T);
+pub struct Apart<T>(pub T);
 
 #[derive(Default)]
 struct Ring {
@@ -83,7 +83,8 @@ pub struct Message<'a> {
 
 /// A slot on each block of a team.
 pub struct Seats {
-    first: u32,
+    /// The block that leads it.
+    pub first: u32,
     slots: Vec<u32>,
 }
 
@@ -191,12 +192,6 @@ impl<M: Mapped> Rings<M> {
         for (block, slot) in seats.iter() {
             self.set_busy(block, &mut lock(&self.rings[block as usize].0), slot, false);
         }
-    }
-
-    /// The words that the request's payload can take.
-    pub fn payload(&self, seats: &Seats) -> Range<u32> {
-        let start = self.slot(seats.first, seats.slots[0]) + self.layout.request_payload();
-        start..start + self.layout.payloads[0]
     }
 
     /// Sends a request, unless the rings are closed.
@@ -329,7 +324,7 @@ impl<M: Mapped> Rings<M> {
         let first = word(slot::BODY).load(Relaxed);
         self.finish(block, ring, slot, || match outcome {
             slot::ANSWERED => {
-                let payload = words(layout.answer_payload(), first.div_ceil(4).min(layout.payloads[1]));
+                let payload = words(layout.answer_payload(), first.div_ceil(4).min(layout.payload));
                 Outcome::Answered(words(slot::BODY, layout.answer_len()).chain(payload).collect())
             }
             slot::ENDED => Outcome::Ended,

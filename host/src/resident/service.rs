@@ -7,17 +7,21 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Condvar, LazyLock, Mutex};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use gpu_executor::abi::Image;
+use gpu_executor::Message;
+use gpu_executor::abi::{Image, Lent};
 
 use super::line::Line;
+use super::payloads::{Chunks, Room};
 use super::rings::{Mapped, Rings};
 use crate::argument::Encoder;
-use crate::create::filling;
-use crate::driver::{Command, RawStream};
-use crate::runtime::{Access, Allocation, End, Mark, Order, RELAXED, Runtime, StreamState, URGENT, Work};
+use crate::driver::{Control, Launch, Place};
+use crate::runtime::{
+    Access, Allocation, Audience, End, Mark, Order, Outcome, RELAXED, Runtime, StreamState, URGENT, Work,
+    start,
+};
 use crate::sync::{lock, sleep, spawn};
 use crate::{Error, Result, Serving};
 
@@ -36,12 +40,16 @@ pub struct Service {
     arguments: Vec<u32>,
     accesses: Vec<Access>,
     resets: Vec<(Arc<Allocation>, u8)>,
-    /// Whether any of them writes.
+    /// Whether any of them writes, apart from its answers.
     pub(super) writes: bool,
     limits: Serving,
     stream: Arc<StreamState>,
     pub(super) rings: Rings<Arc<Allocation>>,
+    chunks: Chunks,
     pub(super) line: Line,
+    /// Once set, every call fails with it.
+    panic: OnceLock<Error>,
+    audience: Arc<Audience>,
     pub(super) launches: AtomicU64,
     /// It takes no new calls, and leaves as soon as it has served the old ones.
     pub(super) is_shut: AtomicBool,
@@ -56,14 +64,19 @@ struct State {
     stay: Option<Stay>,
     /// Its handle has been dropped.
     is_dropped: bool,
+    /// The chunks of payloads that a stay has been sent, or may be.
+    chunks: Vec<Arc<Allocation>>,
 }
 
 struct Stay {
     start: Instant,
     end: Mark,
-    /// The device's counts of aborts and of allocations, at its start.
-    aborts: u64,
+    control: Arc<Control>,
+    outcome: Arc<Outcome>,
+    lent: Option<Arc<Lent>>,
+    /// The device's count of allocations, at its start.
     allocations: u64,
+    new_chunks: usize,
     /// What requests have named. A task can keep a matrix after it has answered, but not after its kernel.
     held: BTreeMap<usize, Arc<Allocation>>,
 }
@@ -90,13 +103,18 @@ impl Service {
     ) -> Result<Arc<Self>> {
         let service = Arc::new(Self {
             image,
-            arguments: [&runtime.control.parameters(), &words[..]].concat(),
-            writes: accesses.iter().any(|access| access.writes),
+            arguments: words,
+            writes: accesses
+                .iter()
+                .any(|access| access.writes && !Arc::ptr_eq(&access.allocation, &rings.memory)),
             accesses,
             resets,
             limits,
-            stream: runtime.stream()?,
+            stream: runtime.stream(false)?,
+            chunks: Chunks::new(rings.blocks(), limits.payload_bytes),
             rings,
+            panic: OnceLock::new(),
+            audience: Arc::default(),
             line: Line::default(),
             launches: AtomicU64::new(0),
             is_shut: AtomicBool::new(false),
@@ -113,7 +131,7 @@ impl Service {
         self.image.name
     }
 
-    pub fn stream(&self) -> &StreamState {
+    pub fn stream(&self) -> &Arc<StreamState> {
         &self.stream
     }
 
@@ -122,7 +140,7 @@ impl Service {
     }
 
     pub fn is_gone(&self) -> bool {
-        matches!(*lock(&self.state), State { stay: None, is_dropped: true })
+        matches!(*lock(&self.state), State { stay: None, is_dropped: true, .. })
     }
 
     /// Tells the kernel to leave, if it is there.
@@ -138,13 +156,34 @@ impl Service {
         state.stay.as_ref().map(|stay| End::Mark(stay.end.clone()))
     }
 
-    /// If a request has given it `allocation`, tells it to leave, and gives the end of its stay.
-    pub fn evict(&self, allocation: &Arc<Allocation>) -> Option<End> {
-        let state = lock(&self.state);
-        let stay =
-            state.stay.as_ref().filter(|stay| stay.held.contains_key(&Arc::as_ptr(allocation).addr()))?;
-        self.close(true);
-        Some(End::Mark(stay.end.clone()))
+    pub fn has_failed(&self) -> bool {
+        self.panic.get().is_some()
+    }
+
+    /// For a caller, who so hears of a panic.
+    pub(super) fn healthy(&self) -> Result<()> {
+        self.panic.get().inspect(|_| self.audience.hear()).cloned().map_or(Ok(()), Err)
+    }
+
+    /// How many bytes the host slices of one request may have.
+    pub(super) fn payload_bytes(&self) -> usize {
+        self.limits.payload_bytes.next_multiple_of(128)
+    }
+
+    /// Room for a payload of a request to `block`. The caller keeps the chunk until it has sent that.
+    pub fn payload_room(&self, runtime: &Runtime, block: u32, bytes: usize) -> Result<Room> {
+        self.chunks.take(block, bytes, |bytes| {
+            let (chunk, mut state) = (runtime.allocate(bytes, Place::Mapped)?, lock(&self.state));
+            state.chunks.push(chunk.clone());
+            if let Some(stay) = &mut state.stay {
+                stay.lend(&chunk.access(false));
+                stay.new_chunks += 1;
+                if *SANITIZED || stay.new_chunks >= self.chunks.per_stay() {
+                    self.close(true);
+                }
+            }
+            Ok(chunk)
+        })
     }
 
     pub(super) fn forget(&self) {
@@ -153,7 +192,7 @@ impl Service {
         self.keeper.notify_one();
     }
 
-    /// Runs `send` while the rings are open, launching the kernel if it is away, and holds the request's memory.
+    /// Runs `send` while the rings are open, launching the kernel if it is away, and lends it the request's memory.
     /// Gives what to wait for before another try, if it is not sent.
     pub(super) fn visit(
         self: &Arc<Self>,
@@ -168,14 +207,14 @@ impl Service {
             if *SANITIZED && stay.allocations != allocations {
                 self.close(true);
             }
-            if !send() {
-                return Ok(Some(End::Mark(stay.end.clone())));
+            if self.is_present() {
+                stay.hold(accesses);
             }
-            stay.hold(accesses);
-            return Ok(None);
+            return Ok((!send()).then(|| End::Mark(stay.end.clone())));
         }
 
-        let (blocks, aborts) = (self.rings.blocks(), runtime.control.aborts());
+        self.healthy()?;
+        let blocks = self.rings.blocks();
         let mut own = self.accesses.clone();
         let image = runtime.debugger.equip(self.image, &mut own);
         let work = Work {
@@ -183,16 +222,30 @@ impl Service {
             processors: blocks,
             image: Some(&image),
             service: Some(self),
-            is_graph: false,
+            ..Work::default()
         };
         if let Some(blocker) = order.blocker(runtime, work)? {
             return Ok(Some(blocker));
         }
-        let end = self.stream.advance(order, &own);
+        let control = runtime.control()?;
+        let outcome = Outcome::new(&self.audience, Some(control.clone()), Vec::new());
+        let end = self.stream.advance(order, &own, &outcome);
+        // SAFETY: the stream holds these until the stay's end.
+        let lent = unsafe { runtime.lend(&control, &own) };
         let mut state = lock(&self.state);
-        let stay =
-            Stay { start: Instant::now(), end: end.clone(), aborts, allocations, held: BTreeMap::new() };
-        state.stay.insert(stay).hold(accesses);
+        let mut stay = Stay {
+            start: Instant::now(),
+            end: end.clone(),
+            control: control.clone(),
+            outcome: outcome.clone(),
+            lent: lent.clone(),
+            allocations,
+            new_chunks: 0,
+            held: BTreeMap::new(),
+        };
+        state.chunks.iter().for_each(|chunk| stay.lend(&chunk.access(false)));
+        stay.hold(accesses);
+        state.stay = Some(stay);
         self.rings.open();
         // Before anybody can dismiss it, so that every stay serves a request however short it is.
         assert!(send(), "rings close only under the state's lock");
@@ -202,13 +255,13 @@ impl Service {
         drop(state);
         self.keeper.notify_one();
 
-        let launch = Command::Launch { image, shape: image.shape(blocks), words: self.arguments.clone() };
-        let resets: Vec<_> = self.resets.iter().filter_map(|(memory, byte)| filling(memory, *byte)).collect();
-        let start = move |stream: &dyn RawStream| {
-            // SAFETY: promised when the service was made, and each reset is among its accesses.
-            resets.into_iter().chain([launch]).try_for_each(|command| unsafe { stream.enqueue(command) })
-        };
-        if let Err(error) = order.enqueue(runtime, &end, work, start) {
+        let mut words = Vec::with_capacity(4 + self.arguments.len());
+        control.launch().encode(&mut |word| words.push(word));
+        words.extend(&self.arguments);
+        let launch = Launch { image, shape: image.shape(blocks), words, control, is_cooperative: true, lent };
+        // SAFETY: promised when the service was made, and each reset is among its accesses.
+        let start = unsafe { start(&self.resets, launch) };
+        if let Err(error) = order.enqueue(runtime, (&end, &outcome), work, start) {
             self.rings.abandon(&error);
         }
         self.launches.fetch_add(1, Relaxed);
@@ -221,11 +274,19 @@ impl Service {
     pub fn settle(&self, runtime: &Runtime) {
         let mut state = lock(&self.state);
         let Some(stay) = state.stay.take_if(|stay| stay.end.is_done()) else { return };
-        let aborted = runtime.control.aborts() != stay.aborts;
-        let unanswered = if aborted { runtime.control.abort_error() } else { Error::Unanswered(self.name()) };
-        self.rings.abandon(&runtime.healthy().err().unwrap_or(unanswered));
+        let failure = stay.outcome.settle();
+        if let Some(panic @ Error::Panic(_)) = &failure {
+            self.panic.get_or_init(|| panic.clone());
+        }
+        if self.rings.counts().in_flight > 0 && self.has_failed() {
+            self.audience.hear();
+        }
+        self.rings.abandon(&runtime.healthy().err().or(failure).unwrap_or(Error::Unanswered(self.name())));
         // It has let go when the lock is next had. A free calls the driver, so that comes after.
-        let unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
+        let mut unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
+        // Any other is some block's current chunk, or has a payload that is still to be sent.
+        let used = state.chunks.extract_if(.., |chunk| Arc::strong_count(chunk) == 1);
+        unused.extend(used.filter_map(Arc::into_inner));
         drop((state, unused));
     }
 
@@ -251,7 +312,10 @@ impl Service {
         let state = lock(&self.state);
         let kept =
             state.stay.iter().flat_map(|stay| stay.held.values()).filter(|held| Arc::strong_count(held) == 1);
-        if kept.map(|held| held.memory.bytes().max(4096)).sum::<usize>() > MOST_KEPT_BYTES {
+        // After a panic, blocks that are busy would never look for the abort.
+        if kept.map(|held| held.memory.bytes().max(4096)).sum::<usize>() > MOST_KEPT_BYTES
+            || state.stay.as_ref().is_some_and(|stay| stay.control.abort_level() != 0)
+        {
             self.close(true);
         }
         match &state.stay {
@@ -298,9 +362,17 @@ impl Service {
 }
 
 impl Stay {
+    /// Makes a request's memory the kernel's until it leaves.
     fn hold(&mut self, accesses: &[Access]) {
-        for Access { allocation, .. } in accesses {
+        for access @ Access { allocation, .. } in accesses {
             self.held.entry(Arc::as_ptr(allocation).addr()).or_insert_with(|| allocation.clone());
+            access.record(&self.end, None);
+            self.lend(access);
         }
+    }
+
+    fn lend(&self, access: &Access) {
+        // SAFETY: the stay or the service holds it until the stay has ended.
+        self.lent.iter().for_each(|lent| unsafe { access.lend(lent) });
     }
 }

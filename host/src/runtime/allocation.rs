@@ -1,10 +1,11 @@
 //! Memory that remembers who is using it.
 
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex};
 
-use gpu_executor::abi::TensorMap;
+use gpu_executor::abi::{Lent, TensorMap};
 
-use super::{End, Runtime};
+use super::{End, Mark, Outcome, Runtime};
 use crate::Result;
 use crate::driver::Memory;
 use crate::sync::lock;
@@ -15,7 +16,11 @@ const MOST_MAPS: usize = 1024;
 pub struct Allocation {
     pub memory: Memory,
     /// Until when it is used, and whether that writes.
-    uses: Mutex<Vec<(End, bool)>>,
+    uses: Mutex<Vec<(Mark, bool)>>,
+    /// That of the last command to write it.
+    writer: Mutex<Option<Arc<Outcome>>>,
+    /// A mapped word, and the value with which a resident kernel proves that it can write here no more.
+    finished: Mutex<Option<(Arc<Self>, u32)>>,
     maps: Mutex<Vec<(TensorMap, Memory)>>,
 }
 
@@ -28,7 +33,17 @@ pub struct Access {
 
 impl Allocation {
     pub fn new(memory: Memory) -> Arc<Self> {
-        Arc::new(Self { memory, uses: Mutex::default(), maps: Mutex::default() })
+        let (uses, writer, finished, maps) = Default::default();
+        Arc::new(Self { memory, uses, writer, finished, maps })
+    }
+
+    /// Lets the request that writes it next give it up early, by putting this value in that word.
+    pub fn written_until(&self, word: Arc<Self>, value: u32) {
+        *lock(&self.finished) = Some((word, value));
+    }
+
+    fn is_finished(&self) -> bool {
+        lock(&self.finished).as_ref().is_some_and(|(word, value)| word.memory.word(0).load(Acquire) == *value)
     }
 
     pub fn access(self: &Arc<Self>, writes: bool) -> Access {
@@ -53,20 +68,47 @@ impl Allocation {
 }
 
 impl Access {
-    /// Notes that it goes on until `end`.
-    pub fn record(&self, end: End) {
-        let is_covered = |earlier: &End, wrote: bool| match (earlier, &end) {
-            (End::Mark(earlier), End::Mark(later)) => earlier.is_on(&later.stream) && (self.writes || !wrote),
-            _ => false,
-        };
-        let mut uses = lock(&self.allocation.uses);
-        uses.retain(|(earlier, wrote)| !earlier.is_done() && !is_covered(earlier, *wrote));
-        uses.push((end, self.writes));
+    /// Lets a simulated launch make it.
+    ///
+    /// # Safety
+    ///
+    /// The allocation must be held until that launch has ended.
+    pub unsafe fn lend(&self, lent: &Lent) {
+        // SAFETY: the caller's promise, and its tensor maps last as long as it does.
+        unsafe {
+            lent.add(self.allocation.memory.span(), self.writes);
+            lock(&self.allocation.maps).iter().for_each(|(_, map)| lent.add(map.span(), false));
+        }
     }
 
-    /// The earlier uses that it must come after, whose futures may be long gone.
-    pub fn conflicts(&self) -> Vec<End> {
+    /// Notes that it goes on until `end`. If it writes, the memory is from now on as good as `outcome`, which only a
+    /// request lacks.
+    pub fn record(&self, end: &Mark, outcome: Option<&Arc<Outcome>>) {
+        let is_covered = |earlier: &Mark, wrote: bool| earlier.is_on(&end.stream) && (self.writes || !wrote);
+        let mut uses = lock(&self.allocation.uses);
+        uses.retain(|(earlier, wrote)| !earlier.is_done() && !is_covered(earlier, *wrote));
+        uses.push((end.clone(), self.writes));
+        if self.writes {
+            *lock(&self.allocation.writer) = outcome.cloned();
+            lock(&self.allocation.finished).take_if(|_| outcome.is_some());
+        }
+    }
+
+    /// The ends of the earlier uses that it must come after, whose futures may be long gone.
+    pub fn conflicts(&self) -> Vec<Mark> {
         self.conflicts_among(&lock(&self.allocation.uses)).cloned().collect()
+    }
+
+    /// The outcome of the last writer, unless that is known to do no harm.
+    pub fn doubt(&self) -> Option<Arc<Outcome>> {
+        lock(&self.allocation.writer).clone().filter(|writer| writer.is_in_doubt())
+    }
+
+    /// Fails if the last writer, which must have ended, has failed unheard. Whoever may write the memory hears that once.
+    pub fn check(&self) -> Result<()> {
+        let Some(error) = self.doubt().and_then(|writer| writer.settle()) else { return Ok(()) };
+        lock(&self.allocation.writer).take_if(|_| self.writes);
+        Err(error)
     }
 
     /// Waits for the earlier uses that conflict, and runs `f` before a new one can start.
@@ -75,16 +117,22 @@ impl Access {
             let earlier = {
                 let uses = lock(&self.allocation.uses);
                 let Some(earlier) = self.conflicts_among(&uses).next() else {
-                    return runtime.healthy().map(|()| f(&self.allocation.memory));
+                    return runtime
+                        .healthy()
+                        .and_then(|()| self.check())
+                        .map(|()| f(&self.allocation.memory));
                 };
                 earlier.clone()
             };
-            runtime.wait(&earlier).await?;
+            runtime.recall(&earlier);
+            runtime.wait(&End::Mark(earlier)).await?;
         }
     }
 
-    fn conflicts_among<'a>(&self, uses: &'a [(End, bool)]) -> impl Iterator<Item = &'a End> {
-        let conflicting = uses.iter().filter(|(end, wrote)| (*wrote || self.writes) && !end.is_done());
+    fn conflicts_among<'a>(&self, uses: &'a [(Mark, bool)]) -> impl Iterator<Item = &'a Mark> {
+        let conflicting = uses.iter().filter(|(end, wrote)| {
+            !end.is_done() && (self.writes || (*wrote && !self.allocation.is_finished()))
+        });
         conflicting.map(|(end, _)| end)
     }
 }

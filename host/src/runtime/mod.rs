@@ -2,28 +2,32 @@
 //!
 //! | Who | Does | May block in the driver |
 //! |---|---|---|
-//! | A future | Gives work to a stream under the [`Order`], or a request to a ring, and looks for its end | Yes, but not for a request to a kernel that is present |
+//! | A future | Gives work to a stream under the [`Order`], or a request to a ring, and looks for its end | Yes, but for a request to a kernel that is present only to get more memory for payloads |
 //! | The reactor | Wakes futures that stopped looking, frees what is finished with, and finds faults | Yes |
 //! | A resident kernel's keeper | Tells it when to leave, and takes its items until it has | Never, so every such block ends |
 //! | The watchdog | Ends kernels that have passed the deadline | Never |
 
 mod allocation;
-mod control;
 mod exit;
+mod log;
 mod order;
+mod outcome;
 mod reactor;
 mod stream;
 mod tally;
 mod wait;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::any::Any;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use allocation::{Access, Allocation};
-use control::Control;
 pub use exit::watch_for_exit;
-pub use order::{Issue, Order, Work, issue};
+use gpu_executor::abi::{Lent, control};
+use log::Log;
+pub use order::{Issue, Order, Work, issue, start};
+pub use outcome::{Audience, Outcome};
 use reactor::Reactor;
 pub use reactor::{RELAXED, URGENT};
 pub use stream::{Mark, StreamState};
@@ -31,7 +35,8 @@ pub use tally::{Counted, Tally};
 pub use wait::End;
 
 use crate::debug::Debugger;
-use crate::driver::{Driver, Heap, Place};
+use crate::driver::sim::Sim;
+use crate::driver::{Control, Controls, Driver, Heap, Place};
 use crate::resident::Service;
 use crate::sync::{lock, spawn};
 use crate::{Error, Result};
@@ -42,10 +47,17 @@ const STREAMS: usize = 4;
 const LINGER: Duration = Duration::from_millis(20);
 /// How much dropped mapped memory an idle device keeps for the next transfers.
 const SPARE_BYTES: usize = 64 << 20;
+/// How long a launch may go on after a panic. Its other blocks end when they next wait for long, or have done their work.
+const DRAINING: Duration = Duration::from_secs(10);
 
 pub struct Runtime {
     pub heap: Arc<Heap>,
-    pub control: Control,
+    pub log: Log,
+    controls: Controls,
+    /// How many aborts there have been, and what the last made work fail with.
+    aborts: (AtomicU64, Mutex<Error>),
+    /// The ends of the launches that have panicked and still run, and since when that is known.
+    draining: Mutex<Vec<(Mark, Instant)>>,
     pub debugger: Debugger,
     /// Once set, everything fails with it.
     fault: OnceLock<Error>,
@@ -59,9 +71,13 @@ pub struct Runtime {
 impl Runtime {
     pub fn new(driver: Box<dyn Driver>) -> Result<Arc<Self>> {
         let (heap, reactor) = (Heap::new(driver), Arc::new(Reactor::new()));
-        let streams = (0..STREAMS).map(|_| StreamState::new(&heap)).collect::<Result<Vec<_>>>()?;
+        let streams = (0..STREAMS).map(|_| StreamState::new(&heap, false)).collect::<Result<Vec<_>>>()?;
+        let log = Log::new(&heap)?;
         let runtime = Arc::new(Self {
-            control: Control::new(&heap)?,
+            controls: Controls::new(&heap, log.record.address())?,
+            log,
+            aborts: (AtomicU64::new(0), Mutex::new(Error::Aborted)),
+            draining: Mutex::default(),
             debugger: Debugger::default(),
             heap,
             fault: OnceLock::new(),
@@ -84,15 +100,40 @@ impl Runtime {
         self.fault.get().cloned().map_or(Ok(()), Err)
     }
 
+    /// Whether it has failed, or a resident kernel of it has that is still in use.
+    pub fn has_failures(&self) -> bool {
+        self.fault.get().is_some() || lock(&self.services).iter().any(|service| service.has_failed())
+    }
+
     /// After a trap every driver call fails. Gives the cause instead of that symptom.
     pub fn explain(&self, error: Error) -> Error {
-        // Any stream tells of it, but asking one that another library captures on would spoil that.
         self.look_for_fault(&self.own_streams.0[0]);
         self.fault.get().cloned().unwrap_or(error)
     }
 
-    pub fn stream(&self) -> Result<Arc<StreamState>> {
-        let stream = StreamState::new(&self.heap).map_err(|error| self.explain(error))?;
+    pub fn control(&self) -> Result<Arc<Control>> {
+        self.controls.take().map_err(|error| self.explain(error))
+    }
+
+    /// On the simulator, the memory that a launch may use.
+    ///
+    /// # Safety
+    ///
+    /// `control` and `accesses` must be held until it has ended.
+    pub unsafe fn lend(&self, control: &Control, accesses: &[Access]) -> Option<Arc<Lent>> {
+        (&*self.heap.driver as &dyn Any).downcast_ref::<Sim>()?;
+        let (lent, record) = (Lent::default(), control.launch().control);
+        // SAFETY: the caller's promise, and the log outlives every kernel.
+        unsafe {
+            lent.add(record..record + u64::from(control::LEN) * 4, false);
+            [&self.log.record, &self.log.cursor].iter().for_each(|memory| lent.add(memory.span(), true));
+            accesses.iter().for_each(|access| access.lend(&lent));
+        }
+        Some(Arc::new(lent))
+    }
+
+    pub fn stream(&self, is_users: bool) -> Result<Arc<StreamState>> {
+        let stream = StreamState::new(&self.heap, is_users).map_err(|error| self.explain(error))?;
         lock(&self.streams).push(stream.clone());
         Ok(stream)
     }
@@ -133,17 +174,85 @@ impl Runtime {
         call()
     }
 
+    /// If `end` is that of a resident kernel's stay, tells that to leave, since somebody needs memory that it was lent.
+    pub fn recall(&self, end: &Mark) {
+        let service = lock(&self.services).iter().find(|service| end.is_on(service.stream())).cloned();
+        service.iter().for_each(|service| service.dismiss());
+    }
+
     /// Ends every kernel that has been launched, as soon as it waits for anything. Its work fails with `error`.
     pub fn abort_as(&self, error: Error) {
-        self.streams().iter().for_each(StreamState::note_abort);
-        self.control.abort(error);
+        *lock(&self.aborts.1) = error.clone();
+        self.aborts.0.fetch_add(1, Ordering::Release);
+        self.end_kernels(
+            if matches!(error, Error::Hang(_)) { control::OVERDUE } else { control::END_WAITS },
+            &error,
+        );
         self.services().iter().for_each(|service| service.dismiss());
     }
 
-    /// Fails everything with `error`, though a kernel runs on. That keeps its memory.
+    /// A request during which this count changes has been aborted.
+    pub fn aborts(&self) -> u64 {
+        self.aborts.0.load(Ordering::Acquire)
+    }
+
+    pub fn abort_error(&self) -> Error {
+        lock(&self.aborts.1).clone()
+    }
+
+    /// Fails everything with `error`, and has the kernels trap. One that runs on keeps its memory.
     pub fn give_up(&self, error: Error) {
-        self.fault.get_or_init(|| error);
-        self.control.trap();
+        self.fault.get_or_init(|| error.clone());
+        self.end_kernels(control::TRAP, &error);
+        // The driver may be waiting for that very kernel.
+        let heap = self.heap.clone();
+        let _ = spawn("gpu-trap", move || heap.driver.trap());
+    }
+
+    /// Waits until all that has been given to any stream has ended. Resident kernels leave.
+    pub async fn finish(self: &Arc<Self>) -> Result<()> {
+        let tails: Vec<_> = self.alone(|| self.streams().iter().map(StreamState::tail).collect());
+        for tail in tails {
+            self.wait(&End::Mark(tail)).await?;
+        }
+        Ok(())
+    }
+
+    fn end_kernels(&self, level: u32, error: &Error) {
+        for (_, outcome) in self.streams().iter().flat_map(StreamState::unfinished) {
+            if let Some(control) = outcome.control() {
+                // Whoever aborts knows that work is left half done.
+                if control.failure().is_none() {
+                    outcome.audience.hear();
+                }
+                control.abort(level, error);
+            }
+        }
+    }
+
+    /// The end of the first launch on a stream that has panicked and has not ended, with that error.
+    fn panicked(stream: &Arc<StreamState>) -> Option<(Mark, Error)> {
+        let failure = |(end, outcome): (Mark, Arc<Outcome>)| Some((end, outcome.control()?.failure()?));
+        stream
+            .unfinished()
+            .into_iter()
+            .filter_map(failure)
+            .find(|(_, error)| matches!(error, Error::Panic(_)))
+    }
+
+    /// Gives up on a launch that has panicked and will not end: one of its warps loops, and never waits.
+    fn look_for_stuck(&self, busy: &[Arc<StreamState>]) {
+        let mut draining = lock(&self.draining);
+        let earlier = std::mem::take(&mut *draining);
+        // Until its end is to be signalled, it may have ended unseen.
+        for (end, error) in busy.iter().filter_map(Self::panicked).filter(|(end, _)| end.is_signalled()) {
+            let since =
+                earlier.iter().find(|(known, _)| known.is(&end)).map_or_else(Instant::now, |known| known.1);
+            if since.elapsed() > DRAINING && self.healthy().is_ok() {
+                self.give_up(error);
+            }
+            draining.push((end, since));
+        }
     }
 
     /// Lets go of all the memory that the device has finished with.
@@ -162,8 +271,12 @@ impl Runtime {
 
     fn look_for_fault(&self, stream: &StreamState) {
         if let Some(error) = stream.raw.failure() {
-            self.control.drain_log();
-            self.fault.get_or_init(|| self.control.panic().map_or(error, Error::Panic));
+            self.log.drain();
+            // On a GPU, a panic that has trapped shows only as a fault.
+            let trapped = || {
+                self.streams().iter().find_map(Self::panicked).filter(|_| matches!(error, Error::Fault(_)))
+            };
+            self.fault.get_or_init(|| trapped().map_or_else(|| error.clone(), |(_, panic)| panic));
             // On the simulator the other streams are still running.
             self.abort_as(Error::Aborted);
             stream.stop();
@@ -178,9 +291,10 @@ impl Runtime {
         // Asking takes the driver microseconds, and holds up launches.
         if now - times.1 >= RELAXED {
             busy.iter().for_each(|stream| self.look_for_fault(stream));
+            self.look_for_stuck(&busy);
             times.1 = now;
         }
-        self.control.drain_log();
+        self.log.drain();
         self.retire();
 
         let stays = services.iter().filter(|service| service.stream().is_busy()).count();

@@ -12,10 +12,11 @@ use std::sync::{Arc, OnceLock};
 
 use gpu_executor::abi::Image;
 
-use super::{Access, End, Mark, Runtime, StreamState};
+use super::{Access, Allocation, End, Mark, Outcome, Runtime, StreamState};
 use crate::Result;
+use crate::create::filling;
 use crate::debug::GRAPH;
-use crate::driver::{Command, RawStream, Variant, variant};
+use crate::driver::{Command, Control, Launch, RawStream, Variant, variant};
 use crate::resident::Service;
 use crate::sync::spawn;
 
@@ -48,6 +49,8 @@ pub struct Work<'a> {
     pub service: Option<&'a Arc<Service>>,
     /// It replays a graph.
     pub is_graph: bool,
+    /// That of its kernels.
+    pub control: Option<&'a Arc<Control>>,
 }
 
 /// How work gets into a stream.
@@ -64,6 +67,22 @@ pub unsafe fn issue(command: Command) -> impl Issue {
     move |stream: &dyn RawStream| unsafe { stream.enqueue(command) }
 }
 
+/// Fills each of `resets` with its byte, and launches a kernel. Nothing can come between.
+///
+/// # Safety
+///
+/// As for [`issue`], and each reset must be among the accesses that write.
+pub unsafe fn start(resets: &[(Arc<Allocation>, u8)], launch: Launch) -> impl Issue + use<> {
+    let resets: Vec<_> = resets.iter().filter_map(|(allocation, byte)| filling(allocation, *byte)).collect();
+    move |stream: &dyn RawStream| {
+        // SAFETY: as in `issue`.
+        resets
+            .into_iter()
+            .chain([Command::Launch(launch)])
+            .try_for_each(|command| unsafe { stream.enqueue(command) })
+    }
+}
+
 impl Order {
     /// What the host must wait for before it can give `work` to a stream.
     pub fn blocker(&mut self, runtime: &Arc<Runtime>, work: Work) -> Result<Option<End>> {
@@ -72,36 +91,28 @@ impl Order {
             if let Some(earlier) = work.image.and_then(|image| self.ahead_of_first_launch(runtime, image)) {
                 return Ok(Some(End::Mark(earlier)));
             }
-            if let Some(load) = self.load(runtime, work.image)? {
-                return Ok(Some(load));
-            }
-            let aborted = || self.tenants.iter().map(|tenant| &tenant.end).find(|end| !end.is_done());
-            if let Some(end) = runtime.control.end_abort_unless(aborted) {
-                return Ok(Some(End::Mark(end.clone())));
-            }
+            return self.load(runtime, work.image);
         }
-        // A stream cannot wait for a request.
-        Ok(work.accesses.iter().flat_map(Access::conflicts).find(|end| matches!(end, End::Call(_))))
+        Ok(None)
     }
 
-    /// Gives `work`, which has no [`blocker`](Self::blocker), to a stream. `end` is its `advance`.
+    /// Gives `work`, which has no [`blocker`](Self::blocker), to a stream. `end` is its `advance` with `outcome`.
     pub fn enqueue(
         &mut self,
         runtime: &Arc<Runtime>,
-        end: &Mark,
+        (end, outcome): (&Mark, &Arc<Outcome>),
         work: Work,
         issue: impl Issue,
     ) -> Result<()> {
-        let conflicts = work.accesses.iter().flat_map(Access::conflicts);
-        let mut earlier: Vec<_> =
-            conflicts.filter_map(|end| if let End::Mark(mark) = end { Some(mark) } else { None }).collect();
+        let mut earlier: Vec<_> = work.accesses.iter().flat_map(Access::conflicts).collect();
+        earlier.iter().filter(|mark| !mark.is_on(&end.stream)).for_each(|mark| runtime.recall(mark));
         if work.processors > 0 {
             earlier.extend(self.admit(runtime, end, work));
         }
         earlier.retain(|mark| !mark.is_on(&end.stream));
         earlier.sort_by_key(|mark| Arc::as_ptr(&mark.stream));
         earlier.dedup_by_key(|mark| Arc::as_ptr(&mark.stream));
-        work.accesses.iter().for_each(|access| access.record(End::Mark(end.clone())));
+        work.accesses.iter().for_each(|access| access.record(end, Some(outcome)));
 
         let stream = &*end.stream.raw;
         let followed = earlier.iter().try_for_each(|mark| stream.follow(&*mark.stream.raw));

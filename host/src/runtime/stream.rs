@@ -6,12 +6,12 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
-use super::{Access, Allocation, Order};
-use crate::Result;
+use super::{Access, Allocation, Audience, Order, Outcome};
 use crate::driver::{Command, Heap, Memory, Place, RawStream};
 use crate::sync::lock;
+use crate::{Error, Result};
 
 pub struct StreamState {
     pub raw: Box<dyn RawStream>,
@@ -23,10 +23,22 @@ pub struct StreamState {
     signalled: AtomicU64,
     /// It has failed, and will do nothing more.
     stopped: AtomicBool,
-    /// It had work at an abort, since it was last asked.
-    aborted: AtomicBool,
-    held: Mutex<VecDeque<(u64, Arc<Allocation>)>>,
+    /// Whether another library has been given its handle.
+    pub is_shared: AtomicBool,
+    /// The commands that it has not been seen to finish.
+    held: Mutex<VecDeque<Held>>,
+    /// If a user can ask: what has failed since the last time.
+    failures: Option<Mutex<Failures>>,
 }
+
+struct Held {
+    number: u64,
+    allocations: Vec<Arc<Allocation>>,
+    outcome: Arc<Outcome>,
+}
+
+/// The first error, and all who would hear of theirs through it.
+type Failures = (Option<(Error, Arc<Audience>)>, Vec<Weak<Audience>>);
 
 /// A point in a stream.
 #[derive(Clone)]
@@ -36,7 +48,7 @@ pub struct Mark {
 }
 
 impl StreamState {
-    pub fn new(heap: &Arc<Heap>) -> Result<Arc<Self>> {
+    pub fn new(heap: &Arc<Heap>, is_users: bool) -> Result<Arc<Self>> {
         let mut reached = heap.allocate(16, Place::Mapped)?;
         reached.clear();
         Ok(Arc::new(Self {
@@ -45,28 +57,10 @@ impl StreamState {
             issued: AtomicU64::new(0),
             signalled: AtomicU64::new(0),
             stopped: AtomicBool::new(false),
-            aborted: AtomicBool::new(false),
+            is_shared: AtomicBool::new(false),
+            failures: is_users.then(Mutex::default),
             held: Mutex::default(),
         }))
-    }
-
-    /// Runs a command on a stream of its own, and blocks until it has ended.
-    ///
-    /// # Safety
-    ///
-    /// As for [`RawStream::enqueue`].
-    pub(super) unsafe fn run_now(heap: &Arc<Heap>, command: Command) -> Result<()> {
-        let stream = Self::new(heap)?;
-        // SAFETY: the caller's promise, and the signal is waited for.
-        unsafe {
-            stream.raw.enqueue(command)?;
-            stream.raw.enqueue(Command::Signal { address: stream.reached.address(), value: 1 })?;
-        }
-        while !stream.has_reached(1) {
-            stream.raw.failure().map_or(Ok(()), Err)?;
-            std::thread::yield_now();
-        }
-        Ok(())
     }
 
     /// The point after all that it has been given.
@@ -75,9 +69,10 @@ impl StreamState {
     }
 
     /// The point after a command that is about to be given, until which it holds what that accesses.
-    pub fn advance(self: &Arc<Self>, _: &mut Order, accesses: &[Access]) -> Mark {
+    pub fn advance(self: &Arc<Self>, _: &mut Order, accesses: &[Access], outcome: &Arc<Outcome>) -> Mark {
         let number = self.issued.fetch_add(1, Relaxed) + 1;
-        lock(&self.held).extend(accesses.iter().map(|access| (number, access.allocation.clone())));
+        let allocations = accesses.iter().map(|access| access.allocation.clone()).collect();
+        lock(&self.held).push_back(Held { number, allocations, outcome: outcome.clone() });
         Mark { stream: self.clone(), number }
     }
 
@@ -98,21 +93,39 @@ impl StreamState {
         self.stopped.store(true, Release);
     }
 
-    /// Called before the kernels are told.
-    pub(super) fn note_abort(self: &Arc<Self>) {
-        self.aborted.fetch_or(!self.tail().is_done(), Release);
+    /// The ends and outcomes of the commands that it has not been seen to finish.
+    pub(super) fn unfinished(self: &Arc<Self>) -> Vec<(Mark, Arc<Outcome>)> {
+        let held = lock(&self.held);
+        let unfinished = held.iter().filter(|held| !self.has_reached(held.number));
+        unfinished
+            .map(|held| (Mark { stream: self.clone(), number: held.number }, held.outcome.clone()))
+            .collect()
     }
 
-    pub fn take_abort(&self) -> bool {
-        self.aborted.swap(false, Acquire)
+    /// Fails if a command that has ended since the last call has.
+    pub fn check(&self) -> Result<()> {
+        self.retire();
+        let failures = self.failures.as_ref().map(|failures| std::mem::take(&mut *lock(failures)));
+        let Some((Some((error, _first)), audiences)) = failures else { return Ok(()) };
+        audiences.iter().filter_map(Weak::upgrade).for_each(|audience| audience.hear());
+        Err(error)
     }
 
     /// Lets go of what it has finished with.
     pub fn retire(&self) {
-        let mut held = lock(&self.held);
-        let finished = std::iter::from_fn(|| held.pop_front_if(|(number, _)| self.has_reached(*number)));
-        // It has let go when the lock is next had. A free calls the driver, so that comes after.
-        let unused: Vec<_> = finished.filter_map(|(_, allocation)| Arc::into_inner(allocation)).collect();
+        let (mut held, mut unused) = (lock(&self.held), Vec::new());
+        while let Some(Held { allocations, outcome, .. }) =
+            held.pop_front_if(|held| self.has_reached(held.number))
+        {
+            if let Some((error, failures)) = outcome.settle().zip(self.failures.as_ref()) {
+                let (first, audiences) = &mut *lock(failures);
+                first.get_or_insert_with(|| (error, outcome.audience.clone()));
+                audiences.retain(|audience| audience.strong_count() > 0);
+                audiences.push(Arc::downgrade(&outcome.audience));
+            }
+            // It has let go when the lock is next had. A free calls the driver, so that comes after.
+            unused.extend(allocations.into_iter().filter_map(Arc::into_inner));
+        }
         drop((held, unused));
     }
 
@@ -140,6 +153,10 @@ impl Mark {
 
     pub fn has_started(&self) -> bool {
         self.stream.reached.pair(2).load(Acquire) >= self.number
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        self.is_on(&other.stream) && self.number == other.number
     }
 
     pub fn is_on(&self, stream: &Arc<StreamState>) -> bool {

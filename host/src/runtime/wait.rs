@@ -115,7 +115,7 @@ impl Runtime {
             Poll::Pending
         })
         .await;
-        self.control.drain_log();
+        self.log.drain();
     }
 }
 

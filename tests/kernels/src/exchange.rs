@@ -1,6 +1,9 @@
 //! Tiles that pass from block to block.
 
-use gpu_executor::{Exchange, Group, RegisterTile, Roles, Share, Staging, Warpgroup, kernel, task};
+use gpu_executor::{
+    Exchange, Group, Pipe, RegisterTile, Request, Requests, Roles, Share, Staging, Value, Warp, Warpgroup,
+    kernel, task,
+};
 
 /// Row `r` of tiles becomes the row before it plus one. Each is another block's work.
 #[task]
@@ -34,4 +37,39 @@ pub fn publish_twice(tiles: Exchange<f32>, #[shared] staging: Share<Staging>) ->
         tiles.claim::<64>(group, 0, 0).publish(&mut staging, RegisterTile::zeros(group)).await;
     }
     Warpgroup::role(move |group| publish(group, tiles, group.take(staging)))
+}
+
+/// Publishes a tile of ones in each request's exchange, and finishes that if told to.
+#[kernel]
+pub fn fills_requests(
+    #[requests] requests: Share<Requests<(Exchange<f32>, bool), ()>>,
+    #[shared] (work, staging): (Pipe<Value<Exchange<f32>>, 1, Warp, Warpgroup>, Share<Staging>),
+) -> impl Roles {
+    let [jobs] = work.receivers;
+    let serve = Warp::role(move |warp| {
+        let (mut requests, mut work) = warp.take((requests, work.sender));
+        (async move {
+            while let Some(Request { body: (tiles, finishes), reply, .. }) = requests.recv().await {
+                work.send(tiles).await;
+                if finishes {
+                    tiles.finish(warp).await;
+                } else {
+                    tiles.published(warp, 0..64, 0..64).await;
+                }
+                reply.send(warp, ());
+            }
+        },)
+    });
+    let fill = Warpgroup::role(move |group| {
+        let (mut jobs, mut staging) = group.take((jobs, staging));
+        (async move {
+            while let Some(tiles) = jobs.recv_value().await {
+                tiles
+                    .claim::<64>(group, 0, 0)
+                    .publish(&mut staging, RegisterTile::zeros(group).map(|_| 1.0))
+                    .await;
+            }
+        },)
+    });
+    (serve, fill)
 }

@@ -7,13 +7,17 @@
 pub mod combinators;
 pub mod copies;
 pub mod custom;
+pub mod drops;
 pub mod errands;
 pub mod exchange;
 pub mod faults;
 pub mod halos;
+pub mod kept;
 pub mod lanes;
 pub mod manual;
+pub mod mishaps;
 pub mod ops;
+pub mod owners;
 pub mod pairs;
 pub mod pipes;
 pub mod plain;

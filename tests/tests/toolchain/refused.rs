@@ -226,3 +226,131 @@ fn an_oversized_task() {
         &[("50_000", "the tasks of one role take 500")],
     );
 }
+
+#[test]
+fn a_promise_of_safety_without_unsafe() {
+    refuses(
+        "#[derive(Clone, Copy, Message)] #[message(whole)] pub struct Kept(Slice<u32>);
+        pub struct Leak(core::cell::Cell<u32>);
+        HERE",
+        "unsafe impl Plain for Kept {} unsafe impl LaneSafe for Leak {}",
+        &[
+            ("impl Plain for Kept {}", "requires an `unsafe impl`"),
+            ("impl LaneSafe for Leak {}", "requires an `unsafe impl`"),
+            ("#[cfg(target_arch = \"nvptx64\")] impl LaneSafe for Leak {}", "requires an `unsafe impl`"),
+            ("#[derive(Clone, Copy, Plain)] struct Answer(Option<Slice<u32>>);", "Plain` is not satisfied"),
+        ],
+    );
+}
+
+#[test]
+fn forging_what_lies_in_shared_memory() {
+    refuses(
+        "fn forge<S: Shared, C: Contents, M: Message>(message: M) { HERE; }",
+        "()",
+        &[
+            ("S::at(S::SIZE)", "mismatched types"),
+            ("C::at(C::SIZE)", "mismatched types"),
+            ("message.arrive(true)", "is unsafe"),
+        ],
+    );
+}
+
+#[test]
+fn copying_a_value_that_has_a_destructor() {
+    refuses(
+        "#[derive(Message)] pub struct Ticket(u32);
+        impl Drop for Ticket { fn drop(&mut self) {} }
+        #[kernel]
+        pub fn example(HERE) -> impl Roles { Warp::role(|_| (async {},)) }",
+        "#[shared] _: Pipe<Value<Ticket>, 1, Warp, Warp, 1>",
+        &[
+            ("#[shared] _: Pipe<Value<Ticket>, 1, Warp, Warp, 2>", "can have only one receiver"),
+            ("#[requests] _: Share<Requests<Ticket, ()>>", "or have a destructor"),
+        ],
+    );
+}
+
+#[test]
+fn a_threads_index_out_of_line() {
+    refuses(
+        &(in_task("if own() >= 16 { out.store(warp, 0, 1) }") + "#[inline(never)] fn own() -> u32 { HERE }"),
+        "core::hint::black_box(7)",
+        &[("thread::thread_idx_x()", "has roles, and asks for a thread's index")],
+    );
+}
+
+/// `Differs` and `DIFFERS` are one thing in the host's build, and another in the GPU's.
+const BY_BUILD: &str = "
+    #[cfg(debug_assertions)] type Differs<Host, Gpu> = <(Host, Gpu) as Pick>::First;
+    #[cfg(not(debug_assertions))] type Differs<Host, Gpu> = <(Host, Gpu) as Pick>::Second;
+    pub trait Pick { type First; type Second; }
+    impl<A, B> Pick for (A, B) { type First = A; type Second = B; }
+    const DIFFERS: usize = if cfg!(debug_assertions) { 1 } else { 2 };
+
+    #[derive(Clone, Copy, Plain)] pub struct Longer { value: u32, #[cfg(debug_assertions)] verbosity: u32 }
+    #[derive(Clone, Copy, Plain)]
+    pub struct Swapped { #[cfg(debug_assertions)] a: u32, b: u32, #[cfg(not(debug_assertions))] a: u32 }
+";
+
+#[test]
+fn arguments_that_differ_by_build() {
+    const WORDS: &str = "the argument `x` of the kernel `example` is not the same";
+    refuses(
+        &format!(
+            "{BY_BUILD} #[kernel] pub fn example(_: u32, HERE) -> impl Roles {{ Warp::role(|_| (async {{}},)) }}"
+        ),
+        "x: Differs<Slice<u8>, Slice<u8>>",
+        &[
+            ("x: Longer", WORDS),
+            ("x: Swapped", WORDS),
+            ("x: Differs<Slice<u8>, Slice<u64>>", WORDS),
+            ("x: Differs<Matrix<f32>, Output<f32>>", WORDS),
+            ("x: List<Longer>", WORDS),
+            ("#[requests] x: Share<Requests<u32, Longer>>", WORDS),
+        ],
+    );
+    refuses(
+        &format!("{BY_BUILD} #[kernel] pub fn example(x: &[HERE]) {{}}"),
+        "u8",
+        &[("Differs<u8, u64>", WORDS)],
+    );
+}
+
+#[test]
+fn resources_that_differ_by_build() {
+    let kernel = |shared: &str, roles: &str| {
+        format!(
+            "#[kernel] pub fn example(#[shared] _: [BlockAtomics<u32, 4096>; {shared}]) -> impl Roles {{
+                Warp::roles([0; {roles}], |_, _| (async {{}},))
+            }}"
+        )
+    };
+    refuses(
+        &format!("{BY_BUILD} HERE"),
+        &kernel("1", "1"),
+        &[
+            (
+                &kernel("DIFFERS", "1"),
+                "has 17408 bytes of shared memory in the host's build, and 33792 in the GPU's",
+            ),
+            (&kernel("1", "DIFFERS"), "has 32 threads in the host's build, and 64 in the GPU's"),
+        ],
+    );
+}
+
+#[test]
+fn a_product_that_sheds_its_borrow_of_a_stage() {
+    refuses(
+        "type Proof<'a> = core::marker::PhantomData<fn(&'a ())>;
+
+        pub fn longer<'a>(product: gpu_executor::InFlight<64, Proof<'a>>) -> gpu_executor::InFlight<64, Proof<HERE>> {
+            product
+        }
+
+        #[kernel]
+        pub fn example(_: &[f32], _: DisjointSlice<f32>) {}",
+        "'a",
+        &[("'static", "invariant")],
+    );
+}

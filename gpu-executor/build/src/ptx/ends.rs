@@ -9,7 +9,6 @@ use std::sync::LazyLock;
 
 use regex_lite::{Captures, Regex};
 
-use super::calls::Targets;
 use super::item::{Item, Kind, pattern};
 
 const WAIT: &str = "\twgmma.wait_group.sync.aligned 0;\n";
@@ -22,7 +21,8 @@ pub struct Tail<'a> {
 }
 
 impl<'a> Tail<'a> {
-    pub fn of(item: &Item<'a>, targets: &Targets) -> Option<Self> {
+    /// `text` is what has become of the item.
+    pub fn of(item: &Item<'a>, text: &str) -> Option<Self> {
         static PARAMETER: LazyLock<Regex> = pattern!(r"\.param (.*_param_\d+)(\[\d+\])?");
         static READ: LazyLock<Regex> = pattern!(r"ld\.param(\.[^\[]*\[[\w$]+_param_\d+)");
         let (head, body) = item.split_body();
@@ -33,7 +33,7 @@ impl<'a> Tail<'a> {
                     format!("\t.local {}_tail{};\n", &found[1], found.get(2).map_or("", |len| len.as_str()))
                 })
                 .collect(),
-            body: READ.replace_all(&targets.rewrite(item)[head.len()..], "ld.local${1}_tail").into_owned(),
+            body: READ.replace_all(&text[head.len()..], "ld.local${1}_tail").into_owned(),
         })
     }
 }

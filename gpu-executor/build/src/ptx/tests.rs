@@ -23,14 +23,19 @@ const PTX: &str = "//
 {
 	ret;
 }
+.func leave()
+.noreturn
+{
+	exit;
+}
 .visible .entry plain()
 {
-	// gpu-executor: threads 32 shared 1024
+	// gpu-executor: threads 32 shared 1024 grouped 0 paired 0 leave leave
 	ret;
 }
 .visible .entry indirect()
 {
-	// gpu-executor: threads 384 shared 2048
+	// gpu-executor: threads 384 shared 2048 grouped 8 paired 0 leave leave
 	mov.b64 	%rd1, table;
 	{ // callseq 0, 0
 	.param .b64 	param0;
@@ -75,9 +80,14 @@ fn a_call_that_never_returns_becomes_a_jump_behind_a_wait() {
 \tld.param.b32 \t%r1, [fail_param_0];
 \ttrap;
 }
+.func leave()
+.noreturn
+{
+\texit;
+}
 .visible .entry multiplies()
 {
-\t// gpu-executor: threads 128 shared 1024
+\t// gpu-executor: threads 128 shared 1024 grouped 0 paired 0 leave leave
 \twgmma.mma_async;
 \t{ // callseq 0, 0
 \t.param .b32 \tparam0;
@@ -96,6 +106,35 @@ fn a_call_that_never_returns_becomes_a_jump_behind_a_wait() {
         kernel.contains("ld.local.b32 \t%r1, [fail_param_0_tail];") && !kernel.contains("call"),
         "{kernel}"
     );
+}
+
+/// The entry of a kernel with a warpgroup and this body, beside a function `helper` with another.
+fn entry(body: &str, helper: &str) -> crate::Result<String> {
+    let ptx = format!(
+        ".func leave()\n.noreturn\n{{\n\texit;\n}}\n.func helper()\n{{\n{helper}\tret;\n}}\n.visible .entry kernel()\n{{\n\
+         \t// gpu-executor: threads 160 shared 1024 grouped 4 paired 0 leave leave\n{body}\tret;\n}}\n"
+    );
+    Ok(split(&ptx)?[0].1.split_once(".entry").unwrap().1.into())
+}
+
+const CALL: &str = "\t{ // callseq 0, 0\n\tcall.uni helper, ();\n\t} // callseq 0\n";
+
+#[test]
+fn lanes_vote_only_after_a_closure_that_can_panic() {
+    let (part, rejoin) = ("\t// gpu-executor-part\n", "\t// gpu-executor-rejoin\n");
+    let votes = |body: String| entry(&body, "").unwrap().matches("barrier.red.or").count();
+    assert_eq!(votes(format!("{CALL}{part}\tadd.s32 %r1, %r1, 1;\n{rejoin}{CALL}")), 0);
+    assert_eq!(votes(format!("{part}{CALL}{rejoin}{part}{rejoin}")), 1);
+    // LLVM puts a panic's code far away, and may put other code between.
+    assert_eq!(votes(format!("{part}\t@%p1 bra $L__BB0_2;\n{rejoin}\tret;\n$L__BB0_2:\n{CALL}\ttrap;\n")), 1);
+    assert_eq!(votes(format!("{part}\tbra.uni $L__BB0_2;\n{CALL}$L__BB0_2:\n{rejoin}")), 0);
+}
+
+#[test]
+fn a_thread_index_is_refused_in_any_function_that_a_task_calls() {
+    let helper = "\t// gpu-executor-thread\n";
+    assert!(entry("", helper).is_ok());
+    assert!(entry(CALL, helper).unwrap_err().to_string().contains("asks for a thread's index"));
 }
 
 #[test]

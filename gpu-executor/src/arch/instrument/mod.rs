@@ -2,8 +2,8 @@
 //! [`Probes`] as one more parameter.
 //!
 //! With tables, which a deadline needs, every loop also looks for an abort now and then. A warp of a warpgroup
-//! cannot simply exit, since the others would hang at their next barrier. So each of their barriers is preceded by a
-//! vote, at which all four exit if one is there to end. Lanes that loop apart from their warp can only trap.
+//! cannot simply leave, since the others would hang at their next barrier. So each of their barriers is preceded by a
+//! vote, at which all four leave if one is there to end. Lanes that loop apart from their warp can only trap.
 //!
 //! This file finds the places, and `writer` has the code that goes there.
 
@@ -21,15 +21,22 @@ pub(super) const HEADER_END: &str = ".address_size 64\n";
 const PROBE: &str = "// gpu-executor-probe ";
 const PROTECT: &str = "// gpu-executor-protect ";
 const DEPTH: &str = "// gpu-executor-depth ";
-/// The build puts the code of panics last in a kernel, after such labels.
+/// The build puts the code of panics, and of leaving, last in a kernel, after such labels.
 const TAILS: &str = "\n$L__tail_";
+/// In a kernel's note, the name of the function through which its warps leave follows this.
+const LEAVE: &str = " leave ";
+/// Comes before a jump to the block's last barrier, unless the task has just voted.
+const END: &str = "// gpu-executor-end";
 
 /// A kernel's module, with the probes that `image` asks for.
 pub fn instrument(ptx: &str, image: &Image) -> String {
     if image.probes.tables == 0 && image.probes.log == 0 {
         return ptx.into();
     }
-    let mut writer = Writer::new(image, ptx.contains("wgmma.mma_async"));
+    let leave =
+        ptx.split_once("// gpu-executor: ").and_then(|(_, note)| note.lines().next()?.split_once(LEAVE));
+    let leave = leave.expect("the build refuses a kernel without a note").1.trim();
+    let mut writer = Writer::new(image, leave, ptx.contains("wgmma.mma_async"));
     let (header, mut rest) = ptx.split_at(ptx.find(HEADER_END).map_or(0, |start| start + HEADER_END.len()));
     writer.put(format_args!("{header}{GLOBALS}"));
     // Only the brace that opens a function stands at the start of a line, after its head.
@@ -37,7 +44,6 @@ pub fn instrument(ptx: &str, image: &Image) -> String {
         let (body, later) = after.split_at(closing_brace(after).unwrap_or(after.len()));
         let head = &before[before.rfind("\n\n").unwrap_or(0)..];
         match before.rsplit_once("\n)") {
-            _ if head.contains(".noreturn") => writer.put(format_args!("{before}\n{{\n{body}")),
             Some((parameters, bounds)) if head.contains(".entry ") => {
                 let bytes = size_of::<Probes>();
                 writer
@@ -45,14 +51,18 @@ pub fn instrument(ptx: &str, image: &Image) -> String {
                 let (body, tails) = body.split_at(body.find(TAILS).unwrap_or(body.len()));
                 writer.begin_kernel(body.lines().any(is_call));
                 function(&mut writer, body, true);
-                writer.put(tails);
+                ending(&mut writer, tails);
             }
             _ => {
                 writer.put(format_args!("{before}\n{{"));
                 writer.begin_function();
-                function(&mut writer, body, false);
+                match head.contains(".noreturn") {
+                    true => ending(&mut writer, body),
+                    false => function(&mut writer, body, false),
+                }
             }
         }
+        writer.end();
         rest = later;
     }
     writer.finish() + rest
@@ -73,7 +83,7 @@ fn function(writer: &mut Writer, body: &str, is_kernel: bool) {
         } else {
             if code == "ret;" || is_call(line) {
                 writer.save();
-            } else if ["bar.sync", "bar.red", "barrier."].iter().any(|start| code.starts_with(start)) {
+            } else if ["bar.sync", "bar.red", "barrier.", END].iter().any(|start| code.starts_with(start)) {
                 writer.vote(false);
             }
             writer.put(line);
@@ -84,7 +94,14 @@ fn function(writer: &mut Writer, body: &str, is_kernel: bool) {
             }
         }
     }
-    writer.end();
+    writer.abort();
+}
+
+/// The code of a warp that is already on its way out. It looks for no abort, and has its own votes.
+fn ending(writer: &mut Writer, body: &str) {
+    for line in body.lines() {
+        if line.trim() == "exit;" { writer.jump_to_end() } else { writer.put(line) }
+    }
 }
 
 fn is_call(line: &str) -> bool {

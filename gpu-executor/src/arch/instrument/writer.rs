@@ -38,6 +38,8 @@ type Fields<'a> = [&'a str; 4];
 pub struct Writer<'a> {
     out: String,
     image: &'a Image,
+    /// The function through which warps leave early.
+    leave: &'a str,
     watches: bool,
     logs: bool,
     multiplies: bool,
@@ -46,9 +48,9 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(image: &'a Image, multiplies: bool) -> Self {
+    pub fn new(image: &'a Image, leave: &'a str, multiplies: bool) -> Self {
         let (watches, logs) = (image.probes.tables != 0, image.probes.log != 0);
-        Self { out: String::new(), image, watches, logs, multiplies, in_kernel: false, labels: 0 }
+        Self { out: String::new(), image, leave, watches, logs, multiplies, in_kernel: false, labels: 0 }
     }
 
     pub fn put(&mut self, text: impl Display) {
@@ -91,10 +93,9 @@ impl<'a> Writer<'a> {
         self.put("mov.b64 %probe_who, {%probe_block, %probe_a}; mov.u64 %probe_launch, %gridid;");
         let begin = ["%probe_launch", "%probe_who", &tag(Kind::Begin), "%probe_warp"];
         if self.keeps_tables() {
-            // By where it runs, so that a grid of any size fits.
-            self.parameter("u32", "%probe_b", PROCESSORS);
+            // By where it runs, so that a grid of any size fits. The host has tables for each number below `%nsmid`.
             self.put(format_args!(
-                "mov.u32 %probe_a, %smid; rem.u32 %probe_a, %probe_a, %probe_b;
+                "mov.u32 %probe_a, %smid;
                 mov.u32 %probe_b, %warpid; rem.u32 %probe_b, %probe_b, {TABLES_PER_PROCESSOR};
                 mad.lo.u32 %probe_table, %probe_a, {TABLES_PER_PROCESSOR}, %probe_b;
                 shfl.sync.idx.b32 %probe_table, %probe_table, 0, 31, -1;"
@@ -199,27 +200,36 @@ impl<'a> Writer<'a> {
         self.put("bra $L__probe_end;");
     }
 
-    pub fn end(&mut self) {
-        let wait = if self.multiplies && self.in_kernel { "wgmma.wait_group.sync.aligned 0;" } else { "" };
-        if self.watches {
-            // Copies must not outlast shared memory, and no task will wait for its loads now.
-            self.put("$L__probe_abort: cp.async.bulk.wait_group 0; cp.async.wait_all; nanosleep.u32 100000;");
+    /// Where a warp goes that has seen an abort. Nothing falls into it.
+    pub fn abort(&mut self) {
+        if !self.watches {
+            return;
         }
-        self.put(format_args!("$L__probe_end: {wait}"));
+        let (wait, leave) = (self.wait(), self.leave);
+        // It may be in the middle of filling a stage, whose copies no barrier will tell of.
+        self.put(format_args!("$L__probe_abort: {wait} nanosleep.u32 100000;"));
         self.vote(true);
-        self.put(format_args!("$L__probe_exit: {wait}"));
-        if self.watches && self.has_roles() {
-            self.put("cp.async.bulk.wait_group 0;");
+        self.put(format_args!("$L__probe_leave: {wait}"));
+        if self.in_kernel {
+            self.put(format_args!("bra $L__tail_{leave};"));
+        } else {
+            self.save();
+            self.put(format_args!("call.uni {leave}, (); exit;"));
         }
+    }
+
+    fn wait(&self) -> &'static str {
+        if self.multiplies && self.in_kernel { "wgmma.wait_group.sync.aligned 0;" } else { "" }
+    }
+
+    pub fn end(&mut self) {
+        self.put(format_args!("$L__probe_end: {}", self.wait()));
         let end = ["0", "0", &tag(Kind::End), "0"];
         if self.keeps_tables() {
             self.write_table("%probe_table", end);
         }
         if self.logs {
             self.log(end);
-        }
-        if self.image.paired {
-            self.put("barrier.cluster.arrive; barrier.cluster.wait;");
         }
         self.put("exit;");
     }
@@ -342,7 +352,7 @@ impl<'a> Writer<'a> {
         ));
     }
 
-    /// The vote of a warpgroup, at which all its warps exit if one `ends`.
+    /// The vote of a warpgroup, at which all its warps leave if one `ends`.
     pub fn vote(&mut self, ends: bool) {
         if !self.watches || self.image.grouped_warps == 0 {
             return;
@@ -352,7 +362,7 @@ impl<'a> Writer<'a> {
             "@!%probe_grouped bra.uni {skip};
             shr.u32 %probe_a, %probe_warp, 2; add.u32 %probe_a, %probe_a, 1; setp.eq.u32 %probe_if, 1, {};
             bar.red.or.pred %probe_if, %probe_a, 128, %probe_if;
-            @%probe_if bra.uni $L__probe_exit;
+            @%probe_if bra.uni $L__probe_leave;
             {skip}:",
             u32::from(ends)
         ));

@@ -1,5 +1,6 @@
 //! Where a warp is, and the barriers between warps.
 
+use crate::Message;
 use crate::arch::{Budget, Resources};
 
 // LLVM knows that these are convergent, which it does not know of inline assembly.
@@ -29,7 +30,7 @@ pub fn blocks() -> u32 {
     pure!(reg32, "mov.u32 {out}, %nctaid.x;")
 }
 
-/// The multiprocessor that runs this block.
+/// The multiprocessor that runs this block. Numbers may be left out, and all are below `%nsmid`.
 #[inline]
 pub fn processor() -> u32 {
     let index;
@@ -83,17 +84,56 @@ pub fn admit_later() {
     ptx!("griddepcontrol.launch_dependents;");
 }
 
-/// Ends this warp.
+/// Ends this warp, through its kernel's [`end`](Resources::end). All warps of its task call it.
 #[inline]
-pub fn exit() -> ! {
-    // SAFETY: a thread may end at any point; nothing that it owns is pinned for another.
-    unsafe { core::arch::asm!("exit;", options(noreturn, nostack)) }
+pub fn leave() -> ! {
+    ptx!("// gpu-executor-end");
+    // SAFETY: the build puts a call there. A thread may end at any point: nothing that it owns is pinned for another.
+    unsafe { core::arch::asm!("// gpu-executor-leave", options(noreturn, nostack)) }
 }
 
-/// Leaves a note from which the build writes the launch bounds, which rustc cannot state.
-#[inline]
+/// The same after its role. With a second copy of the block's last barrier, ptxas spills, or even crashes, where it doubts
+/// that a warp is converged. LLVM is not told that this never returns, since it would take all that leads here for cold.
+#[inline(always)]
+#[allow(clippy::extra_unused_type_parameters, reason = "the simulator's twin uses it")]
+pub fn end<R: Resources>() {
+    ptx!("// gpu-executor-end");
+    ptx!("// gpu-executor-leave");
+}
+
+/// From here to [`rejoin`], some of a task's lanes may panic while others do not.
+#[inline(always)]
+pub fn part() {
+    // SAFETY: it is a comment.
+    unsafe { core::arch::asm!("// gpu-executor-part", options(nostack, nomem)) };
+}
+
+/// Where the build finds that they can, it has all lanes of the task vote here, and leave if one has.
+#[inline(always)]
+pub fn rejoin() {
+    // SAFETY: it is a comment. What may replace it only votes, and leaves.
+    unsafe { core::arch::asm!("// gpu-executor-rejoin", options(nostack, nomem)) };
+}
+
+/// Leaves a note for the build. That writes the launch bounds, which rustc cannot state, and tells the host's build.
+#[inline(always)]
 pub fn declare<R: Resources>() {
-    ptx!("// gpu-executor: threads {} shared {}", const R::THREADS, const R::SHARED_BYTES);
+    ptx!("// gpu-executor: threads {} shared {} grouped {} paired {} leave {}",
+        const R::THREADS, const R::SHARED_BYTES, const R::GROUPED_WARPS, const R::PAIRED as u32, sym exit::<R>);
+}
+
+/// The same for what one of the kernel's arguments is made of.
+#[inline(always)]
+pub fn declare_argument<T: Message>() {
+    ptx!("// gpu-executor-argument {}", const T::FINGERPRINT);
+}
+
+#[inline(never)]
+#[cold]
+fn exit<R: Resources>() -> ! {
+    R::end();
+    // SAFETY: no copy or multiply of this warp's is left.
+    unsafe { core::arch::asm!("exit;", options(noreturn, nostack)) }
 }
 
 /// All four warps of a warpgroup call it. To raise their budget, they wait until others have lowered theirs.

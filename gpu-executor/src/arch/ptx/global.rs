@@ -161,3 +161,12 @@ pub unsafe fn add_eight_if(condition: bool, format: Format, address: u64, [a, b,
 pub fn fence() {
     ptx!("fence.acq_rel.gpu;");
 }
+
+/// In a handle, lets the simulator see whether references to its memory outlive their thread.
+#[derive(Default)]
+pub struct Exposure(());
+
+impl Exposure {
+    #[inline(always)]
+    pub fn begin(&mut self, _address: u64, _bytes: usize) {}
+}

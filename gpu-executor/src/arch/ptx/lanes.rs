@@ -23,7 +23,6 @@ unsafe extern "C" {
 }
 
 /// A value for each lane.
-#[derive(Clone, Copy)]
 pub struct Lanes<T>(pub(super) T, PhantomData<*const ()>);
 
 /// Proof that code runs for one lane.

@@ -45,4 +45,4 @@ pub mod wgmma;
 pub use block::*;
 pub use lanes::*;
 pub use panic::panic_with;
-pub use probe::{depth, note_caller, probe, protect, stay_joined};
+pub use probe::{depth, note_caller, probe, protect, protect_to_end, stay_joined};

@@ -10,10 +10,10 @@ fn in_partner(offset: u32) -> u32 {
     pure!(reg32, "mapa.shared::cluster.u32 {out}, {}, {};", in(reg32) absolute(offset), in(reg32) (block() % 2) ^ 1)
 }
 
-/// Waits until both blocks have set up their barriers. Its note has the build launch the kernel in pairs.
+/// Waits until both blocks have set up their barriers.
 #[inline]
 pub fn start() {
-    ptx!("fence.mbarrier_init.release.cluster; // gpu-executor-pairs");
+    ptx!("fence.mbarrier_init.release.cluster;");
     sync_block();
     ptx!("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
 }

@@ -1,16 +1,14 @@
-//! A panic writes where it happened to mapped host memory, and traps.
+//! A panic writes where it happened to its launch's control record, and aborts that launch. Its task then leaves.
 //!
 //! Nothing is formatted here. Formatting makes indirect calls, and one of those anywhere in a kernel
 //! makes ptxas serialize its tensor-core instructions.
 
 use core::panic::{Location, PanicInfo};
 
-use super::idle;
 use crate::abi::control;
+use crate::arch::Update;
 use crate::fmt::record::{self, Argument};
 use crate::header;
-
-core::arch::global_asm!(".global .align 4 .u32 gpu_executor_panicking;");
 
 #[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
@@ -44,27 +42,25 @@ fn report_numbers(at: &Location, template: &str, kinds: u32, a: u64, b: u64) -> 
 #[inline(never)]
 #[cold]
 fn report(file: &str, line: u32, template: &str, arguments: &[Argument]) -> ! {
-    let earlier: u32;
-    ptx!("atom.global.exch.b32 {}, [gpu_executor_panicking], 1;", out(reg32) earlier);
-    if earlier == 0 {
+    if header::first_panic().update_if(true, 0, Update::Swap, 1) == 0 {
         let record = header::control();
         let mut at = control::PANIC;
         let mut put = |word| {
-            record.store_if(at < control::LOG, at, word);
+            record.store(at, word);
             at += 1;
         };
         _ = [line, super::thread::block_number(), super::thread::number_in_block() / 32].map(&mut put);
         record::write_text(file, &mut put);
         record::write(template, arguments, &mut put);
+        record.release_if(true, control::PANICKED, 1);
+        // The host may have asked for more.
+        record.post_if(record.peek(control::ABORT) == 0, control::ABORT, control::END_WAITS);
         ptx!("fence.sc.sys;");
-        record.store(control::PANICKED, 1);
-        ptx!("fence.sc.sys;");
-    } else {
-        // The first lane to panic traps once its record is whole. This one must not trap sooner.
-        for _ in 0..super::opaque(1000) {
-            idle(1_000_000);
+        if record.peek(control::UNREAD) != 0 {
+            ptx!("trap;");
         }
     }
-    // SAFETY: a trap ends the kernel.
-    unsafe { core::arch::asm!("trap;", options(noreturn, nostack)) }
+    // The build has the lane vote here, against those of its task that come to a `rejoin`.
+    ptx!("// gpu-executor-panicked");
+    super::leave()
 }

@@ -37,6 +37,12 @@ pub fn protect<const ON: bool>() {
     unsafe { core::arch::asm!("// gpu-executor-protect {}", const ON as u32, options(nostack, nomem)) };
 }
 
+/// The same for all that is left of the kernel.
+#[inline(always)]
+pub fn protect_to_end() {
+    protect::<true>();
+}
+
 /// The slot for the running task's next detail. Unless probes are live it is anything, and only a probe may use it.
 #[inline(always)]
 pub fn depth() -> u32 {

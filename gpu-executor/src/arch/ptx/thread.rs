@@ -1,12 +1,23 @@
 //! The threads of a plain kernel.
 
-use crate::arch::Coordinate;
+use crate::arch::{Coordinate, Resources};
+
+struct Threads;
+
+impl Resources for Threads {
+    /// The build gives such a kernel no launch bounds.
+    const THREADS: u32 = 0;
+    const SHARED_BYTES: u32 = crate::header::bytes(0);
+    const GROUPED_WARPS: u32 = 0;
+    const PAIRED: bool = false;
+
+    fn end() {}
+}
 
 /// Runs `f` on each thread of the block.
 #[inline(always)]
 pub fn each(f: impl Fn()) {
-    // The build gives a kernel with this note no launch bounds.
-    ptx!("// gpu-executor: threads 0 shared {}", const crate::header::bytes(0));
+    super::declare::<Threads>();
     f();
 }
 

@@ -82,16 +82,25 @@ pub fn follow_earlier() {}
 
 pub fn admit_later() {}
 
-pub fn exit() -> ! {
-    // On the GPU the build adds this.
-    if machine::with(|machine| machine.grid.paired) {
-        super::pair::sync();
-    }
+pub fn leave() -> ! {
+    machine::with(|machine| machine.leave)();
     machine::pause(Pause::Exit);
     unreachable!("a warp that has exited is never resumed")
 }
 
-pub fn declare<R: Resources>() {}
+pub fn end<R: Resources>() {
+    R::end();
+}
+
+/// A panic stops the whole launch here, so no lane is left to tell.
+#[inline]
+pub fn part() {}
+
+pub use part as rejoin;
+
+pub fn declare<R: Resources>() {
+    machine::with(|machine| machine.leave = R::end);
+}
 
 /// Only checks the budget, as naming it does.
 pub fn set_registers<B: Budget>() {

@@ -7,7 +7,7 @@ use std::vec::Vec;
 
 use super::machine::{self, Machine};
 use super::race::{Issue, Space, Use};
-use super::{mbarrier, pair, shared};
+use super::{bounds, mbarrier, pair, shared};
 use crate::abi::TensorMap;
 use crate::arch::{BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, swizzle};
 
@@ -40,6 +40,7 @@ enum Cargo {
 impl Store {
     unsafe fn new(shared: u32, map: u64, Corner { plane, row, column }: Corner) -> Self {
         assert!(shared.is_multiple_of(1024), "a swizzled box must be aligned to 1024 bytes");
+        bounds::check(map, size_of::<TensorMap>() as u64, false);
         // SAFETY: the caller promises a tensor map, and the simulator's are of this type.
         let mut map = unsafe { (map as *const TensorMap).read() };
         assert!(
@@ -74,6 +75,10 @@ impl Store {
         })
     }
 
+    fn check_bounds(&self, writes: bool) {
+        self.rows().for_each(|row| bounds::check(row.start, row.end - row.start, writes));
+    }
+
     /// For each 16-byte unit that starts inside the matrix: its offset in the box, its address, and how
     /// many of its bytes are inside.
     fn units(&self) -> impl Iterator<Item = (usize, *mut u8, usize)> {
@@ -97,6 +102,7 @@ pub unsafe fn load(to: u32, map: u64, corner: Corner, barrier: u32) {
 pub(super) unsafe fn load_box(to: u32, map: u64, corner: Corner, barrier: u32, for_both: bool) {
     // SAFETY: the caller's promise.
     let mut place = unsafe { Store::new(to, map, corner) };
+    place.check_bounds(false);
     machine::change(|machine| {
         place.issue = issue_load(machine, place.rows(), place.span(), barrier);
         if for_both {
@@ -112,6 +118,7 @@ pub(super) unsafe fn load_box(to: u32, map: u64, corner: Corner, barrier: u32, f
 
 pub unsafe fn load_run(to: u32, address: u64, (bytes, _): (u32, bool), barrier: u32) {
     assert!((u64::from(to | bytes) | address).is_multiple_of(16), "a bulk copy must be aligned to 16 bytes");
+    bounds::check(address, bytes.into(), false);
     let from = address..address + u64::from(bytes);
     machine::change(|machine| {
         let issue = issue_load(machine, once(from.clone()), shared::span(to, bytes as usize), barrier);
@@ -156,6 +163,7 @@ fn launch(machine: &mut Machine, cargo: Cargo, to: Range<usize>, barrier: u32) {
 
 pub unsafe fn load_unit(to: u32, address: u64, bytes: Option<u32>) {
     let (mut unit, len) = ([0; 16], bytes.unwrap_or(16));
+    bounds::check(address, len.into(), false);
     // SAFETY: the caller's promise.
     unsafe { (address as *const u8).copy_to_nonoverlapping(unit.as_mut_ptr(), len as usize) };
     machine::with(|machine| {
@@ -247,6 +255,7 @@ fn note_landing(machine: &mut Machine, issue: Option<&Issue>, span: Range<u64>, 
 pub unsafe fn store(from: u32, map: u64, corner: Corner) {
     // SAFETY: the caller's promise.
     let mut store = unsafe { Store::new(from, map, corner) };
+    store.check_bounds(true);
     machine::with(|machine| {
         store.issue = machine.check(|races| {
             store.rows().for_each(|bytes| races.access(Space::Global, bytes, Use::Copying, false));

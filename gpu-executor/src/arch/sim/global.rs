@@ -8,12 +8,15 @@
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
+pub use super::bounds::Exposure;
 use super::race::{Space, Use};
-use super::{float, machine};
+use super::{bounds, float, machine};
 use crate::Scalar;
 use crate::arch::Format;
 
+#[inline]
 pub(super) unsafe fn read(address: u64, bytes: usize, order: Ordering) -> u64 {
+    bounds::check(address, bytes as u64, false);
     // SAFETY: the caller's promise.
     unsafe {
         match bytes {
@@ -25,7 +28,9 @@ pub(super) unsafe fn read(address: u64, bytes: usize, order: Ordering) -> u64 {
     }
 }
 
+#[inline]
 pub(super) unsafe fn write(address: u64, bytes: usize, value: u64, order: Ordering) {
+    bounds::check(address, bytes as u64, true);
     // SAFETY: the caller's promise.
     unsafe {
         match bytes {
@@ -205,9 +210,9 @@ pub unsafe fn release_if(condition: bool, address: u64, value: u32) {
         machine::change(|machine| {
             machine.spin.progress();
             machine.check(|races| races.release_global(address));
-            // SAFETY: the caller's promise.
-            unsafe { write(address, 4, value.into(), Release) };
         });
+        // SAFETY: the caller's promise.
+        unsafe { write(address, 4, value.into(), Release) };
     }
 }
 

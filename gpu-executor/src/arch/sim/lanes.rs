@@ -13,7 +13,6 @@ use core::mem::MaybeUninit;
 /// | `a + b`, `a == b` | `a.zip(b).map(\|(a, b)\| a + b)` |
 /// | `if` for each lane | An `if` inside [`map`](Self::map) |
 /// | `if` for the task | [`any`](crate::Group::any) or [`all`](crate::Group::all) |
-#[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Lanes<T>(pub(super) [T; 32], PhantomData<*const ()>);
 

@@ -1,19 +1,22 @@
 //! The state of a simulated GPU, and the points at which a warp gives up the CPU.
 
 use core::ptr::NonNull;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Weak;
 use std::vec::Vec;
 
 use corosensei::Yielder;
 
+use super::bounds::Bounds;
 use super::copy::{Load, Store, Unit};
 use super::probe::Cursor;
 use super::race::Races;
 use super::spin::Spin;
 use super::wgmma::Product;
-use super::{Grid, Options, global};
+use super::{Grid, Options};
 use crate::abi::control;
 
 /// Why a warp gave up the CPU.
@@ -44,6 +47,9 @@ pub struct Machine {
     pub spin: Spin,
     /// How many warps a deadline must not end just now.
     pub protected: u32,
+    /// The kernel's way out.
+    pub leave: fn(),
+    pub bounds: Bounds,
 }
 
 pub struct Block {
@@ -63,6 +69,8 @@ pub struct Warp {
     pub alarm: Option<u64>,
     /// In a plain kernel, the thread of the block that is running.
     pub thread: Option<u32>,
+    /// The buffers to which that thread has taken references, by their addresses.
+    pub exposed: BTreeMap<u64, Weak<()>>,
     pub cursor: Cursor,
     /// How often it has come to the barrier of its pair of blocks.
     pub meetings: u32,
@@ -74,6 +82,13 @@ pub struct Warp {
     /// Stores that have read it, with the bytes that they have yet to write.
     pub writes: Vec<(Store, Vec<u8>)>,
     pub products: Batches<Product>,
+}
+
+impl Warp {
+    /// Whether a reference to global memory may still exist.
+    pub fn exposes(&self) -> bool {
+        self.exposed.values().any(|exposure| exposure.strong_count() > 0)
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -122,8 +137,9 @@ impl Machine {
     /// Whether the host's deadline has passed.
     pub fn is_overdue(&self) -> bool {
         let flag = self.grid.control + u64::from(control::ABORT) * 4;
-        // SAFETY: the control record outlives every kernel.
-        self.grid.control != 0 && unsafe { global::read(flag, 4, Relaxed) } >= control::OVERDUE.into()
+        // SAFETY: the control record outlives its kernel, and is only accessed atomically.
+        self.grid.control != 0
+            && unsafe { AtomicU32::from_ptr(flag as *mut u32) }.load(Relaxed) >= control::OVERDUE
     }
 
     /// Tells the race checks what the current warp does, if they are on. They ignore a warp that unwinds.

@@ -5,6 +5,7 @@
 
 pub mod atomic;
 mod block;
+mod bounds;
 pub mod clock;
 pub mod copy;
 pub mod float;
@@ -26,7 +27,8 @@ pub mod thread;
 pub mod wgmma;
 
 pub use block::*;
+pub use bounds::Lent;
 pub use lanes::*;
 pub use panic::panic_with;
-pub use probe::{Tables, WarpState, depth, epoch, note_caller, probe, protect, stay_joined};
+pub use probe::{Tables, WarpState, depth, epoch, note_caller, probe, protect, protect_to_end, stay_joined};
 pub use scheduler::{Failure, Grid, Options, run};

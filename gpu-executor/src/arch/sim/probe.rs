@@ -74,10 +74,13 @@ pub fn depth() -> u32 {
     machine::with(|machine| machine.warp().cursor.detail)
 }
 
+/// Here a deadline stops all warps at once.
+pub fn protect_to_end() {}
+
 pub fn protect<const ON: bool>() {
     // Or warps that take turns at it would never all be out of it.
     if ON && machine::with(|machine| machine.is_overdue()) && !super::unwinding() {
-        super::exit();
+        machine::pause(machine::Pause::Exit);
     }
     machine::with(|machine| {
         machine.protected = if ON { machine.protected + 1 } else { machine.protected - 1 }

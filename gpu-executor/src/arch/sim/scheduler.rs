@@ -10,13 +10,14 @@ use std::{format, vec};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 
+use super::bounds::{Bounds, Lent};
 use super::machine::{self, Block, Machine, Pause};
 use super::panic::{self, Caught};
 use super::race::Races;
 use super::spin::Spin;
 use super::{Tables, WarpState, copy, probe};
 use crate::abi::probe::Probes;
-use crate::abi::{Part, Shape, control};
+use crate::abi::{Part, Shape, control, log};
 
 const STACK_BYTES: usize = 4 << 20;
 /// The simulated time that a warp takes from one switch to the next.
@@ -60,6 +61,8 @@ pub struct Options {
     pub portable: bool,
     /// Where the state of its warps is kept. After a failure it is as it was then.
     pub tables: Arc<Tables>,
+    /// The global memory that it may use.
+    pub lent: Arc<Lent>,
 }
 
 impl Grid {
@@ -80,6 +83,8 @@ pub enum Failure {
     Spinning(Vec<WarpState>),
     /// The race checks found this.
     Race(String),
+    /// A thread has leaked an output of which it took references. They last for ever, and so must that memory.
+    Leaked,
     /// Anything else, in words.
     Other(String),
 }
@@ -100,7 +105,9 @@ struct Thread {
 /// Runs `entry` on every warp of the grid, on this thread. `parts` name its shared memory.
 pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'static) -> Result<(), Failure> {
     let (mut random, resident) = (fastrand::Rng::with_seed(options.seed), options.resident);
-    let record = grid.control..grid.control + u64::from(control::LEN) * 4;
+    // SAFETY: a control record holds the address of the log.
+    let log = unsafe { (grid.control as *const [u64; 2]).as_ref() }
+        .map_or(0, |pairs| pairs[control::LOG as usize / 2]);
     let (switch_odds, landing_odds, stalls) = match options.shuffles {
         true => (1 << random.u32(0..6), 1 << random.u32(0..8), random.bool()),
         false => (STEADY_ODDS, 0, false),
@@ -109,9 +116,11 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
         random,
         switch_odds,
         grid,
-        races: options.checks.then(|| Races::new(record)),
+        races: options.checks.then(|| Races::new(log..log + u64::from(log::LEN) * 4)),
         spin: Spin::new(),
         protected: 0,
+        leave: || (),
+        bounds: Bounds::default(),
         options,
         now: 0,
         blocks: Vec::new(),
@@ -127,6 +136,12 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
         let race = machine::with(|machine| machine.races.as_mut().and_then(|races| races.found.take()));
         while let Some(thread) = scheduler.threads.pop() {
             discard(thread);
+        }
+        let mut warps = machine::with(|machine| std::mem::take(&mut machine.blocks))
+            .into_iter()
+            .flat_map(|block| block.warps);
+        if warps.any(|warp| warp.exposes()) {
+            return Err(Failure::Leaked);
         }
         race.map_or(result, |race| Err(Failure::Race(race.describe(parts))))
     })

@@ -35,6 +35,9 @@ fn simulate(blocks: u32, seed: u64, program: impl Fn(u32, u64) + 'static) -> Res
         control: 0,
         probes: Default::default(),
     };
+    let lent = std::sync::Arc::new(super::Lent::default());
+    // SAFETY: these programs keep to their own memory.
+    unsafe { lent.add(1..u64::MAX, true) };
     let (options, map) = (
         Options {
             seed,
@@ -43,6 +46,7 @@ fn simulate(blocks: u32, seed: u64, program: impl Fn(u32, u64) + 'static) -> Res
             shuffles: true,
             portable: false,
             tables: Default::default(),
+            lent,
         },
         &raw const *map as u64,
     );

@@ -17,6 +17,7 @@ pub fn each(f: impl Fn()) {
             machine.spin.progress();
         });
         f();
+        assert!(!machine::with(|machine| machine.warp().exposes()));
     }
 }
 

@@ -11,7 +11,7 @@ pub struct Batch<T: Float> {
     pub input: Matrix<T>,
     /// The outputs of all layers but the last, side by side, each padded to whole tiles.
     pub hidden: Exchange<T>,
-    /// The last layer's outputs.
+    /// The last layer's outputs. It has no tile beyond those of `rows`.
     pub output: Exchange<f32>,
     /// How many rows to compute.
     pub rows: u32,

@@ -2,7 +2,7 @@
 
 use gpu_executor::{Float, Receiver, Reply, Request, Requests, Sender, Value, Warp, task};
 
-use super::{Batch, Job, TILE_ROWS};
+use super::{Batch, Job};
 
 type Jobs<T> = Sender<Value<Job<T>>, Warp>;
 pub type Answer = Value<Reply<()>>;
@@ -31,10 +31,8 @@ pub async fn reply<T: Float>(
 ) -> Option<()> {
     loop {
         let job = jobs.recv().await?;
-        let Batch { output, rows, .. } = job.get().batch;
-        // Whole tiles, so that no block is still writing when the host uses the matrices again.
-        let published = output.published(warp, 0..rows.next_multiple_of(TILE_ROWS), 0..output.columns());
-        published.await;
+        let finished = job.get().batch.output.finish(warp);
+        finished.await;
         replies.recv_value().await?.send(warp, ());
     }
 }

@@ -1,7 +1,7 @@
 //! The host's side of the kernel for layers of any width, whose requests carry their rows in buffers.
 
 use gpu_host::{Device, Resident, Serving};
-use gpu_kernels::mlp::teams::Batch;
+use gpu_kernels::mlp::teams::{Batch, TILE_ROWS};
 
 use super::sizes::Sizes;
 use super::workspace::Workspace;
@@ -29,8 +29,9 @@ impl<T: Number> Teams<T> {
         output: &mut [f32],
     ) -> Result<()> {
         let rows = output.len() / sizes.outputs;
-        let capacity = rows.next_power_of_two();
-        let mut space = match self.workspaces.take(|space| space.input.rows() == capacity) {
+        let capacity = rows.next_power_of_two().min(rows.next_multiple_of(TILE_ROWS as usize));
+        // A workspace is the kernel's until that leaves, so each use of one in the same stay would cost a relaunch.
+        let mut space = match self.workspaces.take_in_turn(|space| space.input.rows() == capacity) {
             Some(space) => space,
             None => Workspace::new(device, sizes, capacity).await?,
         };

@@ -8,6 +8,7 @@ use cudarc::driver::sys;
 use gpu_executor::abi::WarpState;
 use gpu_executor::abi::probe::{Kind, Record, TABLES_PER_PROCESSOR, slot};
 
+use super::census::one_thread;
 use super::{Cuda, Handle, Stream, check};
 use crate::driver::{Driver, Inspect, Place, RawStream};
 use crate::sync::lock;
@@ -48,14 +49,14 @@ impl Cuda {
             let bytes = self.table_count() * (1 + slot::COUNT as usize) * size_of::<Record>();
             let address = self.allocate(bytes, Place::Device)?;
             // SAFETY: the memory is new, and is never freed.
-            unsafe { call!(cuMemsetD8Async(address, 0, bytes, self.chores.raw())) }?;
-            instruments.tables = Some(self.finish_chores().map(|()| address)?);
+            unsafe { self.zero(address, bytes) }?;
+            instruments.tables = Some(address);
         }
         Ok(instruments.tables.unwrap_or(0))
     }
 
     fn table_count(&self) -> usize {
-        (self.processors * TABLES_PER_PROCESSOR) as usize
+        (self.processor_numbers() * TABLES_PER_PROCESSOR) as usize
     }
 
     fn records(&self, tables: u64, first: usize, count: usize) -> Result<Vec<Record>> {
@@ -96,7 +97,7 @@ impl Inspect for Cuda {
     }
 
     unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        self.enter()?;
+        self.context.enter()?;
         // SAFETY: the driver checks the address, and the slice is borrowed until the copy has ended.
         unsafe {
             call!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, bytes.len(), self.chores.raw()))
@@ -119,19 +120,7 @@ impl Inspect for Cuda {
         let mut parameters = [(&raw mut address).cast()];
         // SAFETY: the kernel takes the address of that word, and writes nothing else.
         unsafe {
-            call!(cuLaunchKernel(
-                function,
-                1,
-                1,
-                1,
-                1,
-                1,
-                1,
-                0,
-                stream.raw(),
-                parameters.as_mut_ptr(),
-                null_mut()
-            ))
+            call!(cuLaunchKernelEx(&one_thread(stream.raw()), function, parameters.as_mut_ptr(), null_mut()))
         }?;
 
         let (origin, mut best) = (Instant::now(), None);
@@ -139,7 +128,7 @@ impl Inspect for Cuda {
         loop {
             // SAFETY: the stream is live.
             let has_ended =
-                unsafe { sys::cuStreamQuery(stream.raw()) } != sys::CUresult::CUDA_ERROR_NOT_READY;
+                unsafe { ask!(cuStreamQuery(stream.raw())) } != sys::CUresult::CUDA_ERROR_NOT_READY;
             let until = Instant::now() + Duration::from_micros(200);
             while let (time, at) = (word.load(Ordering::Acquire), Instant::now())
                 && (at < until || (time != 0 && best.is_none()))

@@ -1,5 +1,6 @@
 //! The CUDA driver, loaded when it is first needed.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
@@ -14,18 +15,53 @@ use crate::{Error, Result};
 
 /// The first driver that takes PTX 8.4.
 const OLDEST_DRIVER: i32 = 12040;
+/// Room for what the driver's compiler says of a module that it rejects.
+const LOG_BYTES: usize = 16 << 10;
 
-/// Calls the driver. The caller says why the arguments are sound.
+/// Calls the driver, and gives its result. The caller says why the arguments are sound.
+macro_rules! ask {
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        let _relaxed = crate::driver::cuda::Relaxed::new();
+        sys::$function($($argument),*)
+    }};
+}
+
+/// The same where anything but success is an error.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        check(stringify!($function), sys::$function($($argument),*))
+        check(stringify!($function), ask!($function($($argument),*)))
     };
 }
 
+mod census;
 mod inspect;
 mod stream;
 
+use census::Census;
 pub use stream::Stream;
+
+/// While this lives, a capture that another library makes in global mode takes no offence at this thread's calls. Otherwise
+/// a query, a wait or an allocation, on any thread, would fail and spoil that capture.
+struct Relaxed(sys::CUstreamCaptureMode);
+
+impl Relaxed {
+    fn new() -> Self {
+        let mut relaxed = Self(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
+        relaxed.swap();
+        relaxed
+    }
+
+    fn swap(&mut self) {
+        // SAFETY: the pointer is to a mode. If the call fails it changes nothing, and so will its twin.
+        unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut self.0) };
+    }
+}
+
+impl Drop for Relaxed {
+    fn drop(&mut self) {
+        self.swap();
+    }
+}
 
 fn check(call: &'static str, result: CUresult) -> Result<()> {
     if result == CUresult::CUDA_SUCCESS {
@@ -64,7 +100,7 @@ pub fn start() -> Result<(u32, String)> {
     let (mut version, mut count) = (0, 0);
     // SAFETY: the pointers are to locals.
     unsafe {
-        call!(cuDriverGetVersion(&mut version)).map_err(unavailable)?;
+        check("cuDriverGetVersion", sys::cuDriverGetVersion(&mut version)).map_err(unavailable)?;
         let release = format!("{}.{}", version / 1000, version % 1000 / 10);
         if version < OLDEST_DRIVER {
             return Err(Error::Unavailable(format!(
@@ -96,6 +132,8 @@ fn unavailable(error: Error) -> Error {
 struct Context {
     raw: Handle<sys::CUctx_st>,
     is_portable: bool,
+    /// Has no work, and is never handed out. Any stream tells of a fault, but a query would spoil a capture on it.
+    witness: Handle<sys::CUstream_st>,
     functions: Mutex<BTreeMap<Variant, Handle<sys::CUfunc_st>>>,
 }
 
@@ -125,9 +163,27 @@ impl Context {
         let text = |text: &str| CString::new(text).map_err(|error| Error::Invalid(error.to_string()));
         let (source, name) = (text(ptx)?, text(name)?);
         let (mut module, mut function) = (null_mut(), null_mut());
-        // SAFETY: both strings end in a zero, and the other pointers are to locals.
+        let mut log = vec![0u8; LOG_BYTES];
+        let mut options = [
+            sys::CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            sys::CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(LOG_BYTES - 1)];
+        // SAFETY: both strings end in a zero, the log is as long as it is said to be, and the other pointers are to locals.
         unsafe {
-            call!(cuModuleLoadData(&mut module, source.as_ptr().cast()))?;
+            let loaded = ask!(cuModuleLoadDataEx(
+                &mut module,
+                source.as_ptr().cast(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr()
+            ));
+            if loaded != CUresult::CUDA_SUCCESS {
+                let log = CStr::from_ptr(log.as_ptr().cast()).to_string_lossy();
+                let reason =
+                    format!("{} for the kernel `{}`\n{log}", describe(loaded), name.to_string_lossy());
+                return Err(Error::Driver { call: "cuModuleLoadDataEx", reason: reason.trim_end().into() });
+            }
             call!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
         }
         Ok(Handle(function))
@@ -139,7 +195,7 @@ pub struct Cuda {
     pub name: String,
     pub version: String,
     pub ordinal: u32,
-    processors: u32,
+    census: Census,
     shared_bytes: u32,
     context: Arc<Context>,
     /// Our own, so that it can keep freed memory without changing what other libraries' pool does.
@@ -180,14 +236,24 @@ impl Cuda {
                     "the {name} has compute capability {major}.{minor}, and the kernels need 8.0 (Ampere) or later"
                 )));
             }
+            if attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 0 {
+                return Err(Error::Unavailable(format!(
+                    "the {name} has no memory pools, without which a free would wait for every kernel. A virtual GPU has \
+                     them only with unified memory enabled"
+                )));
+            }
             let processors = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32;
             let shared_bytes =
                 attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as u32;
             let is_portable = portable || (major, minor) != (9, 0);
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
-            let context =
-                Arc::new(Context { raw: Handle(context), is_portable, functions: Mutex::default() });
+            call!(cuCtxSetCurrent(context))?;
+            let mut witness = null_mut();
+            call!(cuStreamCreate(&mut witness, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+            let (raw, witness) = (Handle(context), Handle(witness));
+            let context = Arc::new(Context { raw, is_portable, witness, functions: Mutex::default() });
             let chores = Stream::new(context.clone())?;
+            let census = Census::take(&context, processors, shared_bytes, major >= 9)?;
 
             let kind = sys::CUmemPoolProps {
                 allocType: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -204,7 +270,7 @@ impl Cuda {
                 name,
                 version,
                 ordinal,
-                processors,
+                census,
                 shared_bytes: shared_bytes.min(shared_limit),
                 context,
                 pool: Handle(pool),
@@ -220,10 +286,10 @@ impl Cuda {
 
     /// Checks that an address is memory of this GPU.
     pub fn check_address(&self, address: u64) -> Result<()> {
-        self.enter()?;
+        self.context.enter()?;
         let (attribute, mut ordinal) = (sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, -1);
         // SAFETY: the pointer is to a local of the attribute's type, and the address is only looked up.
-        unsafe { sys::cuPointerGetAttribute((&raw mut ordinal).cast(), attribute, address) };
+        unsafe { ask!(cuPointerGetAttribute((&raw mut ordinal).cast(), attribute, address)) };
         match ordinal {
             _ if ordinal == self.ordinal as i32 => Ok(()),
             ..0 => Err(Error::Invalid(format!("{address:#x} is not an address in a GPU's memory"))),
@@ -239,7 +305,11 @@ impl Cuda {
 
 impl Driver for Cuda {
     fn processors(&self) -> u32 {
-        self.processors
+        self.census.room
+    }
+
+    fn processor_numbers(&self) -> u32 {
+        self.census.numbers
     }
 
     fn is_portable(&self) -> bool {
@@ -255,16 +325,16 @@ impl Driver for Cuda {
     }
 
     fn allocate(&self, bytes: usize, place: Place) -> Result<u64> {
-        self.enter()?;
+        self.context.enter()?;
         let (mut address, mut host) = (0, null_mut());
         let (mut free, mut total) = (0, 0);
         // SAFETY: the pointers are to locals.
         unsafe {
             let result = match place {
                 Place::Device => {
-                    sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.pool.0, self.chores.raw())
+                    ask!(cuMemAllocFromPoolAsync(&mut address, bytes, self.pool.0, self.chores.raw()))
                 }
-                Place::Mapped => sys::cuMemHostAlloc(&mut host, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP),
+                Place::Mapped => ask!(cuMemHostAlloc(&mut host, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)),
             };
             match (result, place) {
                 (CUresult::CUDA_SUCCESS, Place::Device) => self.finish_chores().map(|()| address),
@@ -283,7 +353,7 @@ impl Driver for Cuda {
 
     unsafe fn free(&self, address: u64, _: usize, place: Place) {
         // SAFETY: the caller's promise. If a call fails, the context is lost and its memory with it.
-        let _ = self.enter().and_then(|()| unsafe {
+        let _ = self.context.enter().and_then(|()| unsafe {
             match place {
                 Place::Device => call!(cuMemFreeAsync(address, self.chores.raw())),
                 Place::Mapped => call!(cuMemFreeHost(address as *mut c_void)),
@@ -291,17 +361,23 @@ impl Driver for Cuda {
         });
     }
 
+    unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()> {
+        self.context.enter()?;
+        // SAFETY: the caller's promise, and this waits for it.
+        unsafe { call!(cuMemsetD8Async(address, 0, bytes, self.chores.raw())) }?;
+        self.finish_chores()
+    }
+
+    /// It waits for our frees alone: a wait for the whole context is illegal beside any capture.
     fn release_unused(&self) -> Result<()> {
-        self.enter()?;
-        // SAFETY: the context is current, and the pool is never destroyed.
-        unsafe {
-            call!(cuCtxSynchronize())?;
-            call!(cuMemPoolTrimTo(self.pool.0, 0))
-        }
+        self.context.enter()?;
+        self.finish_chores()?;
+        // SAFETY: the pool is never destroyed.
+        unsafe { call!(cuMemPoolTrimTo(self.pool.0, 0)) }
     }
 
     unsafe fn write_map(&self, to: u64, map: TensorMap) -> Result<()> {
-        self.enter()?;
+        self.context.enter()?;
         let kind = match map.element_bytes {
             2 => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT16,
             _ => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT32,
@@ -336,8 +412,14 @@ impl Driver for Cuda {
         self.context.function(image).map(drop)
     }
 
-    fn enter(&self) -> Result<()> {
-        self.context.enter()
+    fn enter(&self) -> Result<Box<dyn Any>> {
+        self.context.enter()?;
+        Ok(Box::new(Relaxed::new()))
+    }
+
+    fn trap(&self) {
+        // If that fails, the context is lost already.
+        let _ = self.context.enter().and_then(|()| self.census.launch(true));
     }
 
     fn tables(&self) -> Result<u64> {

@@ -9,7 +9,8 @@ use cudarc::driver::sys::{self, CUresult};
 use gpu_executor::abi::Shape;
 
 use super::{Context, Handle, check, describe};
-use crate::driver::{Command, RawStream, Recording, own};
+use crate::driver::{Command, Launch, RawStream, Recording, own};
+use crate::error::invalid;
 use crate::{Error, Result};
 
 pub struct Stream {
@@ -49,13 +50,82 @@ impl Stream {
             call!(cuStreamWaitEvent(self.raw.0, self.event.0, 0))
         }
     }
+
+    /// [`follow_raw`](Self::follow_raw) for another library's stream, unless that would join or spoil its capture.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    pub unsafe fn follow_foreign(&self, other: sys::CUstream) -> Result<()> {
+        self.context.enter()?;
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the caller's promise, and the pointer is to a local.
+        unsafe {
+            // The default stream says so of a capture on any stream that it would wait for.
+            if ask!(cuStreamIsCapturing(other, &mut status)) == CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+                || status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
+            {
+                return invalid(
+                    "this memory's stream is being captured, so its work cannot be waited for: do this before or after",
+                );
+            }
+            self.follow_raw(other)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`RawStream::enqueue`].
+    unsafe fn launch(&self, Launch { image, shape, words, is_cooperative, .. }: Launch) -> Result<()> {
+        let Shape { blocks: [x, y, z], threads: [a, b, c] } = shape;
+        let function = self.context.function(&image)?;
+        // The driver reads the second only for a kernel whose probes are live.
+        let mut parameters =
+            [words.as_ptr().cast_mut().cast(), (&raw const image.probes).cast_mut().cast::<c_void>()];
+        // A kernel with roles waits by itself for the one before, unless probes write from its start.
+        let overlaps = !self.context.is_portable
+            && image.threads > 0
+            && image.probes.tables == 0
+            && image.probes.log == 0;
+        // SAFETY: an attribute is plain numbers.
+        let mut attribute: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        // The driver lets no cooperative launch overlap.
+        if is_cooperative {
+            attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+            attribute.value.cooperative = 1;
+        } else {
+            attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            attribute.value.programmaticStreamSerializationAllowed = 1;
+        }
+        let config = sys::CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: a,
+            blockDimY: b,
+            blockDimZ: c,
+            sharedMemBytes: image.shared_bytes,
+            hStream: self.raw.0,
+            attrs: &raw mut attribute,
+            numAttrs: (is_cooperative || overlaps).into(),
+        };
+        // SAFETY: the caller's promise. The driver copies the parameters before it returns.
+        match unsafe { ask!(cuLaunchKernelEx(&config, function, parameters.as_mut_ptr(), null_mut())) } {
+            CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => invalid(format!(
+                "blocks that wait for each other must all run at once, and the driver has no room for {} of `{}`",
+                x * y * z,
+                image.name
+            )),
+            launched => check("cuLaunchKernelEx", launched),
+        }
+    }
 }
 
 impl RawStream for Stream {
     unsafe fn enqueue(&self, command: Command) -> Result<()> {
         self.context.enter()?;
         let stream = self.raw.0;
-        // SAFETY: the caller's promise. The driver copies a launch's parameters before it returns.
+        // SAFETY: the caller's promise.
         unsafe {
             match command {
                 Command::Fill { address, count, size, bits: 0 } => {
@@ -71,35 +141,7 @@ impl RawStream for Stream {
                     }
                 },
                 Command::Copy { to, from, bytes } => call!(cuMemcpyAsync(to, from, bytes, stream)),
-                Command::Launch { image, shape: Shape { blocks: [x, y, z], threads: [a, b, c] }, words } => {
-                    let (function, shared) = (self.context.function(&image)?, image.shared_bytes);
-                    // The driver reads the second only for a kernel whose probes are live.
-                    let probes = (&raw const image.probes).cast_mut().cast::<c_void>();
-                    let mut parameters = [words.as_ptr().cast_mut().cast(), probes];
-                    let parameters = parameters.as_mut_ptr();
-                    // A kernel with roles waits by itself for the one before, unless probes write from its start.
-                    let overlaps = !self.context.is_portable
-                        && image.threads > 0
-                        && image.probes.tables == 0
-                        && image.probes.log == 0;
-                    let mut overlap: sys::CUlaunchAttribute = std::mem::zeroed();
-                    overlap.id =
-                        sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-                    overlap.value.programmaticStreamSerializationAllowed = 1;
-                    let config = sys::CUlaunchConfig {
-                        gridDimX: x,
-                        gridDimY: y,
-                        gridDimZ: z,
-                        blockDimX: a,
-                        blockDimY: b,
-                        blockDimZ: c,
-                        sharedMemBytes: shared,
-                        hStream: stream,
-                        attrs: &raw mut overlap,
-                        numAttrs: overlaps.into(),
-                    };
-                    call!(cuLaunchKernelEx(&config, function, parameters, null_mut()))
-                }
+                Command::Launch(launch) => self.launch(launch),
                 Command::Replay(recording) => call!(cuGraphLaunch(own::<Graph>(&*recording).raw.0, stream)),
                 Command::Signal { address, value } => {
                     call!(cuStreamWriteValue64_v2(stream, address, value, 0))
@@ -116,7 +158,7 @@ impl RawStream for Stream {
     fn failure(&self) -> Option<Error> {
         let _ = self.context.enter();
         // SAFETY: the stream is live.
-        match unsafe { sys::cuStreamQuery(self.raw.0) } {
+        match unsafe { ask!(cuStreamQuery(self.context.witness.0)) } {
             // The last comes while the process exits.
             CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_NOT_READY | CUresult::CUDA_ERROR_DEINITIALIZED => {
                 None
@@ -145,7 +187,7 @@ impl RawStream for Stream {
         unsafe {
             call!(cuStreamEndCapture(self.raw.0, &mut graph))?;
             let made = call!(cuGraphInstantiateWithFlags(&mut ready, graph, 0));
-            sys::cuGraphDestroy(graph);
+            ask!(cuGraphDestroy(graph));
             made?;
         }
         Ok(Arc::new(Graph { context: self.context.clone(), raw: Handle(ready) }))
@@ -163,12 +205,12 @@ impl Drop for Stream {
         // SAFETY: the handles are ours, and the driver keeps them until their work has ended.
         unsafe {
             if *self.is_capturing.get_mut()
-                && sys::cuStreamEndCapture(self.raw.0, &mut unfinished) == CUresult::CUDA_SUCCESS
+                && ask!(cuStreamEndCapture(self.raw.0, &mut unfinished)) == CUresult::CUDA_SUCCESS
             {
-                sys::cuGraphDestroy(unfinished);
+                ask!(cuGraphDestroy(unfinished));
             }
-            sys::cuEventDestroy_v2(self.event.0);
-            sys::cuStreamDestroy_v2(self.raw.0);
+            ask!(cuEventDestroy_v2(self.event.0));
+            ask!(cuStreamDestroy_v2(self.raw.0));
         }
     }
 }
@@ -182,6 +224,6 @@ impl Drop for Graph {
     fn drop(&mut self) {
         let _ = self.context.enter();
         // SAFETY: the handle is ours, and the driver keeps it until its launches have ended.
-        unsafe { sys::cuGraphExecDestroy(self.raw.0) };
+        unsafe { ask!(cuGraphExecDestroy(self.raw.0)) };
     }
 }

@@ -160,11 +160,12 @@ async fn peak_memory(command: &mut Command) -> Result<u64> {
 async fn memory_does_not_grow_with_the_rows(device: Device, _: Rng) -> Result<()> {
     let (folder, five) = (tempfile::tempdir()?, Array::load(data("forms/input.npy"))?);
     let formats = if device.is_simulated() { &["npy"][..] } else { &["npy", "csv"] };
-    let most = if cfg!(debug_assertions) && device.is_simulated() { 350_000 } else { 1_000_000 };
+    // A resident kernel has taken all its memory for payloads after a million.
+    let (least, most) = if device.is_simulated() { (100_000, 350_000) } else { (1_500_000, 3_000_000) };
     for format in formats {
         let [input, output] = ["x", "y"].map(|name| folder.path().join(name).with_extension(format));
         let mut peaks = Vec::new();
-        for rows in [100_000, most] {
+        for rows in [least, most] {
             Array::new(rows, 6, five.values().repeat(rows / 5))?.save(&input)?;
             let mut command = mlp_on(&device, data("forms/f16.safetensors"), &input);
             peaks.push(

@@ -52,7 +52,7 @@ pub struct Test {
     /// How many interleavings the simulator tries. The seed fixes the test's data too. With none, the
     /// test is about the driver, and is for the GPU alone.
     pub seeds: u64,
-    /// `fatal` ruins the process's CUDA context, so on the GPU it gets a process of its own. `alone` always does.
+    /// `fatal` traps, which ruins the process's CUDA context, so on the GPU it gets a process of its own. `alone` always does.
     /// `online` downloads a model, and is reported as ignored where there is no network. `heavy` is too, and also
     /// in a build that is not optimized.
     pub process: &'static str,

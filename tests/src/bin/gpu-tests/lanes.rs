@@ -13,7 +13,7 @@ tests! {
     each_lane_gathers_and_writes_its_own_element: 2,
     atomics_count_every_lane_once: 8,
     a_task_prints_each_line_once_and_in_order: 2,
-    a_panic_carries_its_values: 1 fatal,
+    a_panic_carries_its_values: 1,
     a_padded_buffer_is_no_slice: 1,
 }
 

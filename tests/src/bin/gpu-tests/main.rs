@@ -5,9 +5,11 @@ mod activations;
 mod attention;
 mod batching;
 mod buffers;
+mod captures;
 mod cli;
 mod combinators;
 mod copies;
+mod drops;
 mod exchange;
 mod experts;
 mod faults;
@@ -18,6 +20,7 @@ mod halos;
 mod hangs;
 mod harness;
 mod hub;
+mod kept;
 mod lanes;
 mod libraries;
 mod llama;
@@ -25,7 +28,9 @@ mod manual;
 mod mlp;
 mod network;
 mod ops;
+mod owners;
 mod pairs;
+mod panics;
 mod pipes;
 mod plain;
 mod process;
@@ -49,9 +54,11 @@ fn main() -> std::process::ExitCode {
         attention::tests(),
         batching::tests(),
         buffers::tests(),
+        captures::tests(),
         cli::tests(),
         combinators::tests(),
         copies::tests(),
+        drops::tests(),
         exchange::tests(),
         experts::tests(),
         faults::tests(),
@@ -60,6 +67,7 @@ fn main() -> std::process::ExitCode {
         halos::tests(),
         hangs::tests(),
         hub::tests(),
+        kept::tests(),
         lanes::tests(),
         libraries::tests(),
         llama::files::tests(),
@@ -69,7 +77,9 @@ fn main() -> std::process::ExitCode {
         mlp::tests(),
         network::tests(),
         ops::tests(),
+        owners::tests(),
         pairs::tests(),
+        panics::tests(),
         pipes::tests(),
         plain::tests(),
         process::tests(),

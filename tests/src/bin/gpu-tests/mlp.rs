@@ -246,9 +246,15 @@ async fn two_models_serve_at_once_while_one_is_replaced(device: Device, mut rng:
             let before = mlps.each_ref().map(|mlp| mlp.statistics().requests);
             eventually(async || Ok((0..2).all(|at| mlps[at].statistics().requests > before[at] + requests)))
                 .await?;
-            anyhow::Ok(mlps.each_ref().map(|mlp| mlp.statistics().relaunches))
+            anyhow::Ok(mlps.each_ref().map(|mlp| mlp.statistics()))
         };
-        ensure!(both_serve().await? == both_serve().await?, "they take turns");
+        // A kernel leaves when its workspaces have all had their turn.
+        let (before, after) = (both_serve().await?, both_serve().await?);
+        let is_seldom = |at: usize| {
+            16 * (after[at].relaunches - before[at].relaunches).saturating_sub(2)
+                <= after[at].requests - before[at].requests
+        };
+        ensure!(is_seldom(0) && is_seldom(1), "they take turns: {before:?}, and then {after:?}");
         for swap in 1..=swaps {
             mlps[1].replace(&changing[swap % 2]).await?;
             both_serve().await?;

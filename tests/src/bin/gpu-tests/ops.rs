@@ -130,9 +130,9 @@ async fn a_launch_takes_buffers_or_operations(device: Device, _: Rng) -> Result<
     ensure!(y.to_host_vec().await? == counts(|at| 4 + 3 * at));
 
     device.launch(scale_add(), grid(), (0, &*x, &mut y)).await?;
-    let mut deep = value(y).boxed();
+    let mut deep = value(y);
     for _ in 0..200 {
-        deep = device.launch(scale_add(), grid(), (1, x.clone(), deep)).map(|(_, _, y)| y).boxed();
+        deep = device.launch(scale_add(), grid(), (1, x.clone(), deep)).map(|(_, _, y)| y);
     }
     ensure!(deep.to_host_vec().await? == counts(|at| 201 * at));
     Ok(())

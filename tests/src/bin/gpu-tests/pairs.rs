@@ -13,7 +13,7 @@ use crate::harness::{abort_soon, fails_with, tests};
 tests! {
     a_late_block_finds_its_partner_there: 8,
     a_reader_that_quits_closes_the_pipe_in_both_blocks: 8,
-    loaders_that_disagree_are_caught: 4 fatal,
+    loaders_that_disagree_are_caught: 4,
     a_stuck_pair_is_ended_and_the_device_lives: 2,
     an_odd_grid_and_a_resident_pair_are_refused: 1,
 }

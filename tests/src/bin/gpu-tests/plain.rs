@@ -14,7 +14,7 @@ tests! {
     threads_know_their_row_and_column: 2,
     each_thread_of_three_axes_runs_once: 2,
     a_shape_that_no_gpu_runs_is_refused: 1,
-    an_index_past_the_end_says_where: 1 fatal,
+    an_index_past_the_end_says_where: 1,
     float_functions_agree_with_std: 1,
     rough_functions_are_as_close_as_they_say: 1,
 }

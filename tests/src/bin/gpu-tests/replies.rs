@@ -9,7 +9,7 @@ use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
 use gpu_host::{Device, DevicePool, Error, Policy, Resident, Serving, Simulator};
 use gpu_test_kernels::errands::{CANCELLED, Errand, PUSHED, REASON, errands, mirror, scales};
-use gpu_test_kernels::faults::panics;
+use gpu_test_kernels::faults::panics_on_zero;
 
 use crate::gate::{Gate, poll_once};
 use crate::harness::{eventually, fails_with, forever, tests};
@@ -48,7 +48,7 @@ async fn payloads_go_through_the_ring_and_large_inputs_by_buffer(device: Device,
     }
     fails_with(resident.call((vec![0; 513], 1)).await, "1040 bytes does not fit the 1024")?;
     fails_with(resident.call((vec![0; 129], 1)).await, "the answer is longer than")?;
-    fails_with(resident.call_team(2, (vec![0], 1)).await, "only go in a request to one block")?;
+    ensure!(resident.call_team(2, (vec![4, 5], 2)).await? == [8, 10]);
     ensure!(resident.call((vec![3], 5)).await? == [15] && resident.statistics().queue_depth == 0);
     fails_with(
         device.resident(mirror(), (), Serving::new().payload_bytes(usize::MAX)).await,
@@ -222,8 +222,9 @@ async fn a_pool_picks_the_least_loaded_device(device: Device, _: Rng) -> Result<
     ensure!(requests() == [0, 0, 9], "{:?}", requests());
     drop(leases);
 
-    // A device that has failed answers at once, and must not draw the requests for that.
-    ensure!(devices[2].launch(panics(), 1, (0, 0)).await.is_err());
+    // A kernel that has panicked answers at once, and must not draw the requests for that.
+    let failed = devices[2].resident(panics_on_zero(), (), Serving::new().blocks(1)).await?;
+    ensure!(failed.call(0).await.is_err());
     let echoes = DevicePool::start(devices[..2].to_vec(), async |device| {
         device.resident(mirror(), (), Serving::new().blocks(1)).await
     });

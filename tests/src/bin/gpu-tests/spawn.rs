@@ -9,14 +9,14 @@ use crate::harness::{fails_with, notes, tests};
 
 tests! {
     jobs_recurse_and_give_their_results: 32,
-    parents_in_every_slot_are_an_error_that_names_the_limit: 16 fatal,
+    parents_in_every_slot_are_an_error_that_names_the_limit: 16,
     detached_children_have_no_limit: 16,
     a_tree_from_one_warp_reaches_every_processor: 6,
     a_tree_is_whole_whatever_room_the_backlog_has: 24,
     pinned_jobs_run_where_they_are_told: 24,
     idle_workers_steal: 24,
     a_full_inbox_loses_no_job: 32,
-    results_that_nobody_joins_are_an_error_that_names_the_limit: 4 fatal,
+    results_that_nobody_joins_are_an_error_that_names_the_limit: 4,
     a_job_can_be_aborted_at_any_point: 32,
     lanes_spawn_under_a_mask: 8,
     a_backlog_needs_all_blocks_at_once: 1,
@@ -44,7 +44,8 @@ async fn detached_children_have_no_limit(device: Device, _: Rng) -> Result<()> {
 
 /// Checks the sum, and gives how many processors took part.
 async fn grow(device: &Device, blocks: u32, nodes: u32, capacity: u32) -> Result<u32> {
-    let (mut sum, mut counts) = (device.zeros(1).await?, device.zeros::<u32>(1024).await?);
+    let (mut sum, mut counts) =
+        (device.zeros(1).await?, device.zeros::<u32>(device.processor_numbers() as usize).await?);
     device.launch(tree(), blocks, ((&mut sum, &mut counts), nodes, device.backlog(capacity).await?)).await?;
     let (sum, counts) = (sum.to_host_vec().await?, counts.to_host_vec().await?);
     ensure!(sum == [(1..=u64::from(nodes)).sum::<u64>()] && counts.iter().sum::<u32>() == nodes, "{sum:?}");

@@ -59,7 +59,7 @@ pub struct Races {
     pages: BTreeMap<u64, Vec<History>>,
     released: BTreeMap<u64, Clock>,
     host: Clock,
-    /// The control record, whose log is ordered through the host.
+    /// The log, which is ordered through the host.
     unchecked: Range<u64>,
 }
 
