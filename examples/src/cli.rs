@@ -1,7 +1,7 @@
 //! What all the programs do alike.
 
 use std::format;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::string::String;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use anyhow::{Result, anyhow};
 use clap::{Args, Command, FromArgMatches};
 use gpu_executor::Kernel;
 use gpu_host::{Backend, Device, Simulator, Trace, Tracing};
+use gpu_models::OutputFile;
 
 /// Where to run, and what to look out for.
 #[derive(Clone, Args)]
@@ -58,6 +59,18 @@ impl Target {
         Self { skips_checks: std::env::var_os("GPU_EXECUTOR_CHECKS").is_none(), ..self }
     }
 
+    /// Fails if the trace or `output` would replace the other, a file that the program reads, or one that it prints to.
+    pub fn check_outputs(&self, output: Option<&Path>, read: &[PathBuf]) -> Result<()> {
+        let (mut used, printed) = (read.to_vec(), ["/dev/stdout", "/dev/stderr"].map(PathBuf::from));
+        printed.iter().try_for_each(|path| OutputFile::check_apart(path, read))?;
+        used.extend(printed.into_iter().chain(std::env::current_exe()));
+        for path in output.into_iter().chain(self.trace.as_deref()) {
+            OutputFile::check_apart(path, &used)?;
+            used.push(path.into());
+        }
+        Ok(())
+    }
+
     /// Opens a device that can run `kernel`, says which it is, and runs `program` on it.
     pub async fn run<P, Mode>(
         self,
@@ -72,25 +85,24 @@ impl Target {
             device.set_deadline(self.deadline)?;
         }
         let Some(path) = self.trace else { return program(device).await };
+        // A pipe or a device is written as it is.
+        let is_stream = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        let file = (!is_stream).then(|| OutputFile::create(&path)).transpose()?;
         let trace = device.trace(Tracing::new()).await?;
         // A timeline of a failure is worth having too, if the device has survived it.
-        program(device).await.and(save(trace, path).await.map(say))
+        program(device).await.and(save(trace, file, path).await.map(say))
     }
 }
 
-async fn save(trace: Trace, path: PathBuf) -> Result<String> {
+async fn save(trace: Trace, file: Option<OutputFile>, path: PathBuf) -> Result<String> {
     let timeline = trace.finish().await?;
-    timeline.save(&path).map_err(|error| anyhow!("{}: cannot write it: {error}", path.display()))?;
-    Ok(format!("Wrote {} with {timeline}", path.display()))
-}
-
-/// Drops `work` at Ctrl-C, so that it leaves no half-written file behind.
-pub async fn unless_interrupted(work: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::select! {
-        biased;
-        Ok(()) = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
-        result = work => result,
+    match file {
+        Some(file) => file.with(|file| timeline.write_json(file)).and_then(|()| file.finish())?,
+        None => {
+            timeline.save(&path).map_err(|error| anyhow!("{}: cannot write it: {error}", path.display()))?
+        }
     }
+    Ok(format!("Wrote {} with {timeline}", path.display()))
 }
 
 /// Prints an error.

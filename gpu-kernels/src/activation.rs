@@ -108,23 +108,35 @@ impl Curve {
 }
 
 #[cfg(not(target_arch = "nvptx64"))]
+const NAMES: [(Activation, &str); 7] = [
+    (Activation::Relu, "relu"),
+    (Activation::Gelu, "gelu"),
+    (Activation::GeluTanh, "gelu-tanh"),
+    (Activation::Silu, "silu"),
+    (Activation::Tanh, "tanh"),
+    (Activation::Sigmoid, "sigmoid"),
+    (Activation::None, "none"),
+];
+
+#[cfg(not(target_arch = "nvptx64"))]
 impl core::str::FromStr for Activation {
     type Err = std::string::String;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        Ok(match name {
-            "none" => Self::None,
-            "relu" => Self::Relu,
-            "gelu" => Self::Gelu,
-            "gelu-tanh" => Self::GeluTanh,
-            "silu" => Self::Silu,
-            "tanh" => Self::Tanh,
-            "sigmoid" => Self::Sigmoid,
-            _ => {
-                return Err(std::format!(
-                    "there is no activation `{name}`: use relu, gelu, gelu-tanh, silu, tanh, sigmoid or none"
-                ));
-            }
-        })
+        let known = NAMES.into_iter().find(|(_, known)| *known == name);
+        let all = || NAMES.map(|(_, name)| name).join(", ");
+        known
+            .map(|(known, _)| known)
+            .ok_or_else(|| std::format!("there is no activation `{name}`: use {}", all()))
+    }
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+impl core::fmt::Display for Activation {
+    fn fmt(&self, formatter: &mut core::fmt::Formatter) -> core::fmt::Result {
+        NAMES
+            .into_iter()
+            .filter(|(known, _)| known == self)
+            .try_for_each(|(_, name)| formatter.write_str(name))
     }
 }

@@ -156,10 +156,19 @@ impl Cargo {
 
     /// Runs a program in the caller's folder, and ends as it ends.
     fn run(&self, package: &str, program: &str, arguments: &[String]) -> Result<ExitCode> {
-        run(self.command("build").args(["--release", "--package", package, "--bin", program]))?;
+        let mut build = self.command("build");
+        build.args(["--release", "--package", package, "--bin", program]);
+        run(build.args((!may_download(program, arguments)).then_some("--no-default-features")))?;
         let status = Command::new(target_dir().join("release").join(program)).args(arguments).status()?;
         Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
     }
+}
+
+/// The code for downloads takes minutes to build, so a run that names no model, or a path, goes without.
+fn may_download(program: &str, arguments: &[String]) -> bool {
+    let mut words = arguments.iter().flat_map(|argument| argument.splitn(2, '='));
+    let source = words.find(|word| ["--weights", "--model"].contains(word)).and_then(|_| words.next());
+    source.map_or(program == "gpu-llama", |source| !Path::new(source).exists())
 }
 
 fn run(command: &mut Command) -> Result<()> {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anstream::eprintln;
 use anyhow::Result;
 use clap::Parser;
-use gpu_examples::cli::{Target, exit_code, unless_interrupted};
+use gpu_examples::cli::{Target, exit_code};
 use gpu_host::{Device, Serving};
 use gpu_models::{GenerateOptions, Llama, LlamaModel, Tokenizer};
 use serde_json::json;
@@ -50,6 +50,7 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> Result<()> {
     let model = LlamaModel::load_with_progress(&options.model)?;
     let tokenizer = Tokenizer::load(&options.model)?;
+    options.target.check_outputs(None, &[model.files(), tokenizer.files()].concat())?;
     let prompt = match options.chat {
         true => tokenizer.encode_chat(&[("user", &options.prompt)])?,
         false => tokenizer.encode(&options.prompt)?,
@@ -63,12 +64,13 @@ async fn run(options: Options) -> Result<()> {
         Ok(llama.shutdown().await?)
     };
     let target = options.target.clone().with_status_on_stderr().with_quick_simulator();
-    unless_interrupted(target.run(gpu_kernels::llama::llama_compact(), program)).await
+    target.run(gpu_kernels::llama::llama_compact(), program).await
 }
 
 async fn generate(llama: &Llama, tokenizer: &Tokenizer, prompt: &[u32], options: &Options) -> Result<()> {
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let settings = GenerateOptions::new(options.max_tokens).temperature(options.temperature).seed(seed);
+    let settings = settings.also_stops(tokenizer.chat_end().filter(|_| options.chat));
     let (start, mut stream) = (Instant::now(), llama.generate(prompt, &settings)?);
     if options.temperature > 0.0 && options.seed.is_none() {
         eprintln!("Seed: {seed}");

@@ -25,6 +25,7 @@ mod mlp;
 mod model;
 mod network;
 pub mod ops;
+mod settings;
 mod spares;
 mod tiling;
 #[cfg(feature = "text")]
@@ -34,7 +35,7 @@ pub use array::Array;
 pub use dtype::{Dtype, Half, Number};
 pub use error::{Error, Result};
 pub use experts::{ExpertWeights, Experts};
-pub use files::{CsvOptions, Decimal, Reader, Writer};
+pub use files::{CsvOptions, Decimal, OutputFile, Reader, Writer};
 pub use gpu_kernels::{Activation, Routing};
 pub use llama::{GenerateOptions, Llama, LlamaModel, Tokens};
 pub use load::{FinalActivation, LoadOptions, WeightLayout};

@@ -1,5 +1,7 @@
 //! A multi-layer perceptron's weights, on the host.
 
+use std::path::PathBuf;
+
 use crate::{Activation, Array, Dtype, Error, Result};
 
 /// One layer: `activation(x * weight^T + bias)`, as PyTorch's `Linear` computes it.
@@ -21,6 +23,7 @@ pub struct Model {
     layers: Vec<Linear>,
     pub(crate) dtype: Dtype,
     has_softmax: bool,
+    pub(crate) files: Vec<PathBuf>,
 }
 
 impl Model {
@@ -46,7 +49,7 @@ impl Model {
                 )));
             }
         }
-        Ok(Self { layers, dtype: Dtype::F32, has_softmax: false })
+        Ok(Self { layers, dtype: Dtype::F32, has_softmax: false, files: Vec::new() })
     }
 
     /// Has it end in a softmax over each row, which an [`Mlp`](crate::Mlp) takes as the outputs reach the host.
@@ -57,6 +60,11 @@ impl Model {
     /// Whether it ends in a softmax.
     pub fn has_softmax(&self) -> bool {
         self.has_softmax
+    }
+
+    /// The files that it was read from.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// Its layers, in order.

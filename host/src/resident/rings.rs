@@ -312,7 +312,7 @@ impl<M: Mapped> Rings<M> {
         if let Some(len) = outcome.checked_sub(slot::QUICK) {
             let (tag, mut answer) = (ring.next_tag(slot), Vec::with_capacity(len as usize));
             let pairs = (0..len).map(|index| self.memory.pair(start + layout.quick(index)).load(Acquire));
-            answer.extend(pairs.take_while(|pair| pair >> 32 == tag.into()).map(|pair| pair as u32));
+            answer.extend(pairs.take_while(|pair| pair >> 32 == u64::from(tag)).map(|pair| pair as u32));
             if answer.len() < len as usize {
                 return 0;
             }

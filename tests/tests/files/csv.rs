@@ -31,6 +31,11 @@ fn every_spelling_gives_the_same_values() {
         format!("\u{feff}{plain}\x1a"),
         format!("a,b,c\n{plain}"),
         format!("# a,b,c\n{plain}# the end\n"),
+        format!("# a b c\n{}", plain.replace(',', " ")),
+        format!("{}{plain}", "# A long, long preamble\n".repeat(300)),
+        format!("K,Na,Ca\n{plain},,\n,,\n"),
+        format!("Title\n{}", plain.replace('\n', "\n,,\n")),
+        ",a,b,c\n# 1,1.5,-2,1234.5\n# 2,0,0.25,6\n# a comment\n# 3,7,8,1e-3\n".into(),
         format!("2024 results\n\n{plain}"),
         format!("Samples,,\nYear,2024,\n,,\n\"mass, kg\",\"two\nlines\",c\n{plain}"),
         format!("Monday, Tuesday, Friday\n\na,b,c\n{plain}"),
@@ -62,7 +67,7 @@ fn a_bad_cell_is_named_by_its_row_and_column() {
         ("5%,6%,7%\n", "row 1, column 1 holds `5%`"),
         ("a,b,c\nd,e,f\n1,2,3\n", "row 2, column 1 holds `d`"),
         ("a,b,c\noops\n1,2,3\n", "row 2, column 1 holds `oops`"),
-        ("1,2,3\nTotal,2,3", "row 2, column 1 holds `Total`"),
+        ("1.5,2,3\nTotal,2,3", "row 2, column 1 holds `Total`"),
         ("1:2:3\n4:5:6\n", "row 1, column 1 holds `1:2:3`"),
         ("just some words\nand more\n", "row 2, column 1"),
         ("1,2,3,4\n", "row 1 has 4 columns, but the model's first layer takes 3"),
@@ -71,6 +76,10 @@ fn a_bad_cell_is_named_by_its_row_and_column() {
         (",1,2,3\n4,5,6,7\n", "row 2, column 1 has a value"),
         ("1,2,3\n4,5,\"6\n", "never closed"),
         ("1,5;2;3\n4;5.5;6\n", "row 2, column 2 holds `5.5`, but this file's decimal mark is the comma"),
+        ("1.5,2,3\n# 4,5,6\n", "row 2, column 1 holds `# 4`"),
+        ("1.5,2,3\n# a,\"b\n4,5,6\n7,8,9\"\n", "column 1 holds `# a`"),
+        ("#N/A,#N/A,#N/A\n4,5,6\n", "row 1, column 1 holds `#N/A`"),
+        ("1.5,2,3\r4,5,6\r\r7,8\r", "row 4, column 3 is empty"),
         ("1,2,3\0", "neither a .npy file nor text"),
     ] {
         refused(read(text, 3, CsvOptions::new()), words);
@@ -84,10 +93,28 @@ fn what_can_be_read_in_two_ways_takes_an_option() {
         (options.header, options.decimal) = (header, decimal);
         options
     };
+    let (mut two, mut gaps) = (with(Some(true), None), CsvOptions::new());
+    (two.subheaders, gaps.skips_empty_rows) = (1, true);
     for (text, columns, words, options, values) in [
         ("0,1,2\n3,4,5\n", 3, "--header", with(Some(true), None), &[3.0, 4.0, 5.0][..]),
         ("0,1,2\n3,4,5\n", 3, "--header", with(Some(false), None), &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0]),
         ("0,1\n5,7\n", 2, "--header", with(Some(true), None), &[5.0, 7.0]),
+        ("1,2,3\n1.5,2.5,3.5\n", 3, "--header", with(Some(true), None), &[1.5, 2.5, 3.5]),
+        ("2,0,1\n1.5,2.5,3.5\n", 3, "--header", with(Some(true), None), &[1.5, 2.5, 3.5]),
+        ("Sales\n2024,2023,2021\n1.5,2,3\n", 3, "--header", with(Some(true), None), &[1.5, 2.0, 3.0]),
+        ("2019,2020,2021\n5,3,8\n", 3, "--header", with(Some(true), None), &[5.0, 3.0, 8.0]),
+        (",1,2\n0,1.5,2.5\n", 2, "--header", with(Some(true), None), &[1.5, 2.5]),
+        (",1,2\n0,7,5\n", 2, "--header", with(Some(true), None), &[7.0, 5.0]),
+        ("0\n7\n5\n", 1, "--header", with(Some(true), None), &[7.0, 5.0]),
+        ("x\n0\n1.5\n", 1, "--header", with(Some(true), None), &[0.0, 1.5]),
+        ("x\n0\n1.5\n", 1, "--header 2", two, &[1.5]),
+        ("a,b\nkg,m\n1,2\n", 2, "--header 2", two, &[1.0, 2.0]),
+        ("a,2\n1,2\n", 2, "--header", with(Some(true), None), &[1.0, 2.0]),
+        ("x\r\n1.5\r\n\r\n2.5\r\n", 1, "row 3 is empty", gaps, &[1.5, 2.5]),
+        ("x\n\n2.5\n", 1, "row 2 is empty", gaps, &[2.5]),
+        ("1.5\n\"\"\n2.5\n", 1, "--skip-empty-rows", gaps, &[1.5, 2.5]),
+        ("a,b\n1.5,2\n,\n3,4\n", 2, "row 3 is empty", gaps, &[1.5, 2.0, 3.0, 4.0]),
+        (",\n3,4\n", 2, "row 1 is empty", gaps, &[3.0, 4.0]),
         ("1 234,5\n", 1, "--decimal", with(None, Some(Decimal::Comma)), &[1234.5]),
         ("400nm,410nm\n3,4\n", 2, "`400nm`", with(Some(true), None), &[3.0, 4.0]),
         ("1,250\t2\n", 2, "--decimal", with(None, Some(Decimal::Point)), &[1250.0, 2.0]),
@@ -106,22 +133,24 @@ fn an_index_is_no_input_of_a_narrow_model() {
 }
 
 #[test]
-fn all_that_is_skipped_is_told() {
-    let scratch = Scratch::new();
-    for (text, columns, told) in [
-        (
-            "Title\n,a,b\n0,1,2\n\n,,\n2,3,4\n",
-            2,
-            &["the title in row 1", "the header in row 2", "the index, which has no name", "the empty row 5"]
-                [..],
-        ),
-        ("1\n\"\"\n\"\"\n2\n", 1, &["2 empty rows, up to row 3"]),
-    ] {
-        let mut reader =
-            gpu_models::Reader::open(scratch.file("x", text), columns, CsvOptions::new()).unwrap();
-        assert_eq!(reader.read(9).unwrap().map(|rows| rows.rows()), Some(2));
-        assert_eq!(reader.skipped(), told);
+fn whole_numbers_like_those_below_them_are_samples() {
+    for (text, rows) in
+        [("1,2,3\n", 1), ("1,2,3\n4,5,6\n", 2), ("5,3,9\n1.5,2,3\n", 2), ("a,b,c\n0,1,2\n3,4,5\n", 2)]
+    {
+        assert_eq!(read(text, 3, CsvOptions::new()).unwrap().len(), rows * 3, "{text:?}");
     }
+}
+
+#[test]
+fn what_is_skipped_is_told() {
+    let scratch = Scratch::new();
+    let path = scratch.file("x", "Title\n,a,b\n0,1,2\n\n,,\n2,3,4\n");
+    let mut reader = gpu_models::Reader::open(path, 2, CsvOptions::new()).unwrap();
+    assert_eq!(reader.read(9).unwrap().map(|rows| rows.rows()), Some(2));
+    assert_eq!(
+        reader.skipped(),
+        ["the title in row 1", "the header in row 2", "the index, which has no name"]
+    );
 }
 
 #[test]

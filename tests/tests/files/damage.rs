@@ -130,6 +130,16 @@ fn rows_past_a_limit_or_their_own_end_are_refused_cheaply() {
     refused(read(endless, 2, CsvOptions::new()), "row 2 is longer than the limit");
 }
 
+#[test]
+fn a_row_of_many_cells_takes_memory_like_its_text() {
+    for (start, cell) in [("", "1,"), ("1,2,3\n", ","), ("1,2,3\n", "1 ")] {
+        let text = start.repeat(200) + &cell.repeat(1 << 20) + "1\n";
+        LARGEST.set(0);
+        refused(read(&text, 3, CsvOptions::new()), if start.is_empty() { "row 1" } else { "row 201" });
+        assert!(LARGEST.get() < 3 * text.len(), "{} bytes for {cell:?}", LARGEST.get());
+    }
+}
+
 fn mutate(rng: &mut fastrand::Rng, mut bytes: Vec<u8>) -> Vec<u8> {
     const PIECES: [&[u8]; 14] = [
         b"0",

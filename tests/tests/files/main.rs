@@ -1,8 +1,10 @@
 //! Files of weights and rows, as people save them. These need no device.
 
+mod activations;
 mod csv;
 mod damage;
 mod npy;
+mod outputs;
 mod text;
 mod weights;
 
@@ -43,6 +45,18 @@ fn refused<T: std::fmt::Debug>(result: Result<T>, words: &str) {
         message.contains(words) && message.lines().count() == 1,
         "\"{message}\" should have said \"{words}\""
     );
+}
+
+/// The same JSON as editors save it.
+fn saved(json: &str) -> [Vec<u8>; 4] {
+    let utf16 = || [0xfeff].into_iter().chain(json.encode_utf16());
+    let windows = format!("\u{feff}{}\r\n", json.replacen('{', "{\r\n", 1));
+    [
+        json.into(),
+        windows.into(),
+        utf16().flat_map(u16::to_le_bytes).collect(),
+        utf16().flat_map(u16::to_be_bytes).collect(),
+    ]
 }
 
 fn npy(descr: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {

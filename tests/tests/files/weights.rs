@@ -31,7 +31,7 @@ fn names(tensors: Tensors, prefixes: &[&str]) -> Result<String> {
 }
 
 #[test]
-fn layers_go_in_natural_order_or_the_only_one_that_chains() {
+fn layers_go_in_the_order_of_their_numbers_or_the_only_one_that_chains() {
     let square: Tensors = &[("n.10.weight", &[2, 2]), ("n.9.weight", &[2, 2]), ("n.2.weight", &[2, 2])];
     assert_eq!(names(square, &[]).unwrap(), "n.2 n.9 n.10");
     let named: Tensors = &[("input.weight", &[4, 3]), ("hidden.weight", &[4, 4]), ("head.weight", &[2, 4])];
@@ -41,13 +41,50 @@ fn layers_go_in_natural_order_or_the_only_one_that_chains() {
     let gated: Tensors = &[("gate.weight", &[8, 2]), ("up.weight", &[8, 2]), ("down.weight", &[2, 8])];
     refused(
         names(gated, &[]),
-        "more than one other order might: give the right one with --layers. Its layers are `down` [2, 8], `gate` [8, 2], `up` [8, 2]",
+        "may allow several: give the right one with --layers. Its layers are `down` [2, 8], `gate` [8, 2], `up` [8, 2]",
     );
     assert_eq!(names(gated, &["up", "down"]).unwrap(), "up down");
     refused(names(&[("a.weight", &[4, 3]), ("b.weight", &[2, 5])], &[]), "no other order chains either");
     refused(names(&[("a.weight", &[4, 3]), ("b.bias", &[4])], &[]), "wrong answer: `b.bias` [4]");
     refused(names(&[("W1", &[4, 3])], &[]), "no NAME.weight of two dimensions, but only `W1` [4, 3]");
     refused(names(&[], &[]), "holds no tensors");
+}
+
+#[test]
+fn names_that_give_no_order_are_never_taken_for_one() {
+    let square = |layers: &[&str], prefixes: &[&str]| {
+        let weights: Vec<_> = layers.iter().map(|layer| format!("{layer}.weight")).collect();
+        names(&weights.iter().map(|name| (&**name, &[2, 2][..])).collect::<Vec<_>>(), prefixes)
+    };
+    for layers in [
+        &["input", "hidden", "output"][..],
+        &["fc", "fc2"],
+        &["fc1", "fc2", "fc_in"],
+        &["encoder.0", "decoder.0"],
+        &["a1.0", "a1.1", "a2.0"],
+        &["l1", "l01"],
+        &["first", "last"],
+    ] {
+        refused(square(layers, &[]), "give the right one with --layers");
+        assert_eq!(square(layers, layers).unwrap(), layers.join(" "));
+    }
+    let halves = ["encoder.0", "encoder.2", "decoder.0", "decoder.2"];
+    assert_eq!(square(&halves, &["encoder", "decoder"]).unwrap(), halves.join(" "));
+    refused(square(&["m.up", "m.down", "z"], &["m", "z"]), "give the right one with --layers");
+    let chain: Tensors = &[("a.weight", &[4, 3]), ("b.weight", &[2, 4])];
+    refused(names(chain, &["b", "a"]), "that is the order of --layers");
+}
+
+#[test]
+fn a_folder_is_read_as_transformers_reads_it() {
+    let (scratch, square) = (Scratch::new(), &[("a.weight", &[1, 1][..])]);
+    scratch.file("model.safetensors.index.json", r#"{"weight_map": {"a.weight": "old.safetensors"}}"#);
+    scratch.file("old.safetensors", safetensors(square, 1.0));
+    let single = scratch.file("model.safetensors", safetensors(square, 2.0));
+    let model = Model::load(scratch.0.path()).unwrap();
+    assert_eq!((model.layers()[0].weight.values(), model.files()), (&[2.0][..], &[single][..]));
+    scratch.file("adapter_config.json", "{}");
+    refused(Model::load(scratch.0.path()), "adapter_config.json: an adapter is not applied");
 }
 
 #[test]

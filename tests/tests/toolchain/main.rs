@@ -127,7 +127,7 @@ fn a_project_that_is_laid_out_wrongly_is_told_how_to_mend_it() {
 
 #[test]
 fn a_switch_runs_every_task_as_a_state_machine() {
-    // A kernel reads the ready bytes once to clear them. Only a state machine that yields goes on to scan them.
+    // Only a state machine that yields scans the ready bytes.
     const READ: &str = "ld.relaxed.cta.shared.u8";
     let mut scratch = Scratch::with(
         "#[task] async fn once() { yield_now().await }
@@ -141,9 +141,9 @@ fn a_switch_runs_every_task_as_a_state_machine() {
         let ptx = scratch.cargo(&["run"]).says(".entry example").text.clone();
         ptx.matches(READ).count()
     };
-    assert_eq!(reads(&scratch), 1);
+    let in_place = reads(&scratch);
     scratch.set_variable("GPU_EXECUTOR_STATE_MACHINES", "1");
-    assert!(reads(&scratch) > 1);
+    assert!(reads(&scratch) > in_place);
 }
 
 #[cfg(unix)]

@@ -233,7 +233,7 @@ fn a_promise_of_safety_without_unsafe() {
         "#[derive(Clone, Copy, Message)] #[message(whole)] pub struct Kept(Slice<u32>);
         pub struct Leak(core::cell::Cell<u32>);
         HERE",
-        "unsafe impl Plain for Kept {} unsafe impl LaneSafe for Leak {}",
+        "unsafe impl Plain for Kept {} #[cfg(target_arch = \"nvptx64\")] unsafe impl LaneSafe for Leak {}",
         &[
             ("impl Plain for Kept {}", "requires an `unsafe impl`"),
             ("impl LaneSafe for Leak {}", "requires an `unsafe impl`"),

@@ -4,15 +4,16 @@ mod demo;
 mod doctor;
 mod stream;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anstream::eprintln;
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use clap::Parser;
-use clap::builder::BoolishValueParser;
-use gpu_examples::cli::{Target, exit_code, unless_interrupted};
+use clap::builder::{BoolishValueParser, TypedValueParser};
+use gpu_examples::cli::{Target, exit_code};
 use gpu_kernels::mlp::teams::teams_f32_compact;
 use gpu_models::{
     Activation, CsvOptions, Decimal, Dtype, FinalActivation, LoadOptions, Mlp, Model, Reader, WeightLayout,
@@ -40,18 +41,21 @@ struct Options {
     /// The sides of a stored weight: out-in as in PyTorch's Linear, or in-out as in Keras and GPT-2
     #[arg(long, default_value = "out-in", requires = "weights")]
     layout: WeightLayout,
-    /// Between layers: relu, gelu, gelu-tanh, silu, tanh, sigmoid or none
-    #[arg(long, value_name = "NAME", default_value = "relu", requires = "weights")]
-    activation: Activation,
-    /// After the last layer: any of those, or softmax
-    #[arg(long, value_name = "NAME", default_value = "none", requires = "weights")]
-    final_activation: FinalActivation,
+    /// Between layers: relu, gelu, gelu-tanh, silu, tanh, sigmoid or none [default: as config.json says, or else relu]
+    #[arg(long, value_name = "NAME", requires = "weights")]
+    activation: Option<Activation>,
+    /// After the last layer: any of those, or softmax [default: as config.json says, or else none]
+    #[arg(long, value_name = "NAME", requires = "weights")]
+    final_activation: Option<FinalActivation>,
     /// f32, bf16 or f16 [default: the weights' own, and f32 for f64]
     #[arg(long, requires = "weights")]
     dtype: Option<Dtype>,
-    /// Whether a CSV file's first full row holds names [default: if it has no number]
-    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true, requires = "weights")]
-    header: Option<bool>,
+    /// Whether a CSV file's first full row is a header, or how many rows are [default: yes, if it holds names]
+    #[arg(long, value_name = "yes|no|ROWS", value_parser = header_rows, requires = "weights")]
+    header: Option<usize>,
+    /// Take a CSV file's empty rows for gaps, even where they could be samples with no values
+    #[arg(long, requires = "weights")]
+    skip_empty_rows: bool,
     /// A CSV file's decimal mark [default: as its numbers show]
     #[arg(long, value_name = "point|comma", requires = "weights")]
     decimal: Option<Decimal>,
@@ -60,6 +64,13 @@ struct Options {
     doctor: bool,
     #[command(flatten)]
     target: Target,
+}
+
+fn header_rows(text: &str) -> Result<usize, &'static str> {
+    let word = || {
+        BoolishValueParser::new().parse_ref(&clap::Command::default(), None, text.as_ref()).map(usize::from)
+    };
+    text.parse().or_else(|_| word()).map_err(|_| "it must be yes, no or a number of rows")
 }
 
 #[tokio::main]
@@ -77,19 +88,19 @@ async fn main() -> ExitCode {
 
 async fn run(options: &Options, weights: &Path, input: &Path) -> Result<()> {
     let load = LoadOptions::new().layers(&options.layers).layout(options.layout).progress(true);
+    let load = options.activation.into_iter().fold(load, LoadOptions::activation);
     let model = Model::load_with(
         weights,
-        &load.activation(options.activation).final_activation(options.final_activation),
+        &options.final_activation.into_iter().fold(load, LoadOptions::final_activation),
     )?;
+    options.target.check_outputs(options.output.as_deref(), &[model.files(), &[input.into()]].concat())?;
     let reader = open_input(options, input, &model)?;
     let create = |path| Writer::create(path, reader.leading_dimensions(), model.outputs());
     let mut writer = options.output.as_ref().map(create).transpose()?;
 
     let dtype = options.dtype.unwrap_or(model.dtype());
     let infer = async |device| {
-        let names: Vec<_> =
-            model.layers().iter().map(|layer| format!("{} ({})", layer.name, layer.weight.rows())).collect();
-        eprintln!("Model: {} inputs -> {}", model.inputs(), names.join(" -> "));
+        eprintln!("Model: {}", describe(&model));
         let mlp = Arc::new(Mlp::start(&device, &model, dtype).await?);
         let rows = stream::run(mlp.clone(), &model, reader, writer.as_mut()).await?;
         if let Some(mlp) = Arc::into_inner(mlp) {
@@ -100,27 +111,47 @@ async fn run(options: &Options, weights: &Path, input: &Path) -> Result<()> {
             options.output.as_ref().map_or("standard output".into(), |path| path.display().to_string());
         eprintln!(
             "Ran {} layers in {dtype}, and wrote {rows} x {} values to {place}",
-            names.len(),
+            model.layers().len(),
             model.outputs()
         );
         Ok(())
     };
-    unless_interrupted(options.target.clone().with_status_on_stderr().run(teams_f32_compact(), infer)).await
+    options.target.clone().with_status_on_stderr().run(teams_f32_compact(), infer).await
+}
+
+/// Such as `64 inputs -> fc1 (256) -> relu -> fc2 (10)`.
+fn describe(model: &Model) -> String {
+    let mut steps = vec![format!("{} inputs", model.inputs())];
+    for (number, layer) in (1..).zip(model.layers()) {
+        steps.push(format!("{} ({})", layer.name, layer.weight.rows()));
+        if layer.activation != Activation::None || number < model.layers().len() {
+            steps.push(layer.activation.to_string());
+        }
+    }
+    steps.extend(model.has_softmax().then(|| "softmax".into()));
+    steps.join(" -> ")
 }
 
 /// An input that fits another side of some layer suggests weights, or layers, that are the wrong way round.
 fn open_input(options: &Options, path: &Path, model: &Model) -> Result<Reader> {
     let mut csv = CsvOptions::new();
-    (csv.header, csv.decimal) = (options.header, options.decimal);
+    csv.header = options.header.map(|rows| rows > 0);
+    csv.subheaders = options.header.map_or(0, |rows| rows.saturating_sub(1));
+    (csv.decimal, csv.skips_empty_rows) = (options.decimal, options.skip_empty_rows);
     let fits = |columns| Reader::open(path, columns, csv).and_then(|mut reader| reader.read(1));
-    let check = || if path.is_file() { fits(model.inputs()).map(drop) } else { Ok(()) };
-    check().and_then(|()| Reader::open(path, model.inputs(), csv)).map_err(|error| {
-        let mut widths = model.layers().iter().map(|layer| layer.weight.rows());
-if !(path.is_file() && widths.any(|width| fits(width).is_ok())) {
-            return error.into();
-        }
-        let other = if options.layout == WeightLayout::OutIn { "in-out" } else { "out-in" };
-        let first = &model.layers()[0].name;
-anyhow!("{error}. It fits another side of the layers: if `{first}` is not the first, give their order with --layers, or else try --layout {other}")
-    })
+    let check = if path.is_file() { fits(model.inputs()).map(drop) } else { Ok(()) };
+    let error = match check.and_then(|()| Reader::open(path, model.inputs(), csv)) {
+        Ok(reader) => return Ok(reader),
+        Err(error) => error,
+    };
+    let widths: BTreeSet<_> = model.layers().iter().map(|layer| layer.weight.rows()).collect();
+    if !(path.is_file() && widths.into_iter().any(|width| matches!(fits(width), Ok(Some(_))))) {
+        return Err(error.into());
+    }
+    let other = if options.layout == WeightLayout::OutIn { "in-out" } else { "out-in" };
+    let first = &model.layers()[0].name;
+    bail!(
+        "{error}. It fits another side of the layers: if `{first}` is not the first, give their order with --layers, or \
+         else try --layout {other}"
+    )
 }

@@ -1,40 +1,27 @@
 //! Downloads from Hugging Face, into the cache that its Python library uses.
 //!
-//! The blocking client of `hf-hub` trusts only the certificates that it comes with, so it fails behind a company's
-//! proxy, and it has no timeout.
+//! `hf-hub` does the work. It has no timeout, does not retry a download that breaks off, and caches whatever body it is
+//! sent, an error page too. This adds those three, and the variables of the Python library that it does not read.
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use hf_hub::progress::{DownloadEvent, FileStatus, ProgressEvent, ProgressHandler};
+use hf_hub::{HFClient, HFError, HFRepository, RepoTypeModel, split_id};
 use indicatif::{ProgressBar, ProgressStyle};
-use ureq::Agent;
-use ureq::config::RedirectAuthHeaders;
-use ureq::tls::{RootCerts, TlsConfig};
+use tokio::sync::Notify;
 
 use crate::files::Reason;
 
-const PATIENCE: Duration = Duration::from_secs(300);
-/// A download is given up once it has taken longer than it would at so many bytes a second.
-const SLOWEST: u64 = 100_000;
+const TRIES: usize = 3;
 
 pub struct Hub {
-    pub model: String,
-    /// This model's folder of the cache.
-    cache: PathBuf,
-    endpoint: String,
-    token: Option<String>,
-    agent: Agent,
+    repository: HFRepository<RepoTypeModel>,
     shows_progress: bool,
-}
-
-enum Found {
-    /// With its commit and length.
-    File(String, u64),
-    Nothing,
-    Refused,
+    /// Settled by the first request: why the cache has to do, if it has.
+    offline: OnceLock<Option<Reason>>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -42,149 +29,186 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl Hub {
-    pub fn new(model: &str, shows_progress: bool) -> Self {
-        let caches = variable("XDG_CACHE_HOME")
-            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
-        let home = variable("HF_HOME").map_or_else(|| caches.join("huggingface"), PathBuf::from);
-        #[allow(deprecated, reason = "the other provider takes minutes to build")]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .http_status_as_error(false)
-            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
-            .timeout_connect(Some(Duration::from_secs(20)));
-        Self {
-            model: model.into(),
-            cache: variable("HF_HUB_CACHE")
-                .map_or_else(|| home.join("hub"), PathBuf::from)
-                .join(format!("models--{}", model.replace('/', "--"))),
-            endpoint: variable("HF_ENDPOINT")
-                .map_or("https://huggingface.co".into(), |url| url.trim_end_matches('/').into()),
-            token: variable("HF_TOKEN")
-                .or_else(|| Some(fs::read_to_string(home.join("token")).ok()?.trim().into())),
-            agent: config.build().into(),
-            shows_progress,
+    pub fn new(model: &str, shows_progress: bool) -> Result<Self, Reason> {
+        let mut client = HFClient::builder();
+        if let Ok(cache) = hf_hub::resolve_cache_dir().strip_prefix("~") {
+            client = client.cache_dir(std::env::home_dir().unwrap_or_default().join(cache));
+        }
+        let (client, (owner, name)) = (client.build().map_err(|error| describe(&error))?, split_id(model));
+        let hub = Self { repository: client.model(owner, name), shows_progress, offline: OnceLock::new() };
+        let setting = variable("HF_HUB_OFFLINE").or_else(|| variable("TRANSFORMERS_OFFLINE"));
+        if setting.is_some_and(|value| ["1", "ON", "YES", "TRUE"].contains(&&*value.to_uppercase())) {
+            hub.offline.get_or_init(|| Some("HF_HUB_OFFLINE is set".into()));
+        }
+        Ok(hub)
+    }
+
+    /// Why a file that was not found is not there.
+    pub fn lacks(&self, file: &str) -> Reason {
+        match self.offline.get() {
+            Some(Some(reason)) => format!("`{file}` is not in Hugging Face's cache, and {reason}"),
+            _ => format!(
+                "Hugging Face has no model of that name with a `{file}`. For a private or gated one, set HF_TOKEN"
+            ),
         }
     }
 
-    /// The one that the cache has files of. Further files come from the same, so that they fit together.
-    fn commit(&self) -> Option<String> {
-        fs::read_to_string(self.cache.join("refs/main"))
-            .ok()
-            .map(|text| text.trim().into())
-            .filter(|commit: &String| is_commit(commit))
-    }
-
-    pub fn cached(&self, file: &str) -> Option<PathBuf> {
-        Some(self.cache.join("snapshots").join(self.commit()?).join(file)).filter(|path| path.is_file())
-    }
-
-    pub fn has(&self, file: &str) -> Result<bool, Reason> {
-        self.look(file).map(|found| matches!(found, Found::File(..)))
-    }
-
-    /// Its path in the cache, or `None` if there is no such file, or none that we may see.
+    /// Its path in the cache, or `None` if there is no such file. As in Python, the cache stands in for a hub that fails
+    /// from the start.
     pub fn fetch(&self, file: &str) -> Result<Option<PathBuf>, Reason> {
-        if let Some(path) = self.cached(file) {
-            return Ok(Some(path));
-        }
-        // What a revision lacks is noted too, so that a second run needs no network.
-        let note = self.commit().map(|commit| self.cache.join(".no_exist").join(commit).join(file));
-        if note.as_ref().is_some_and(|note| note.exists()) {
-            return Ok(None);
-        }
-        let (commit, len) = match self.look(file)? {
-            Found::File(commit, len) => (commit, len),
-            Found::Refused => return Ok(None),
-            Found::Nothing => {
-                // Without the note it only asks again.
-                _ = note.map(|note| write_whole(&note, |_| Ok(())));
-                return Ok(None);
-            }
-        };
-        let path = self.cache.join("snapshots").join(&commit).join(file);
-        let failed = |error: io::Error| {
-            format!("`{file}` cannot be downloaded into {}: {error}", self.cache.display())
-        };
-        self.download(file, &commit, len, &path).map_err(failed)?;
-        write_whole(&self.cache.join("refs/main"), |to| to.write_all(commit.as_bytes())).map_err(failed)?;
-        Ok(Some(path))
-    }
-
-    fn look(&self, file: &str) -> Result<Found, Reason> {
-        if variable("HF_HUB_OFFLINE").is_some_and(|value| value != "0") {
-            return Err(format!("`{file}` is not in Hugging Face's cache, and HF_HUB_OFFLINE is set"));
-        }
-        let mut url = self.url(file, self.commit().as_deref().unwrap_or("main"));
-        // A model that was renamed is one step away. A file's content is another, at which the commit is not told.
-        for _ in 0..5 {
-            let request = self
-                .authorized(self.agent.head(&url))
-                .config()
-                .max_redirects(0)
-                .timeout_global(Some(PATIENCE));
-            let response =
-                request.build().call().map_err(|error| format!("Hugging Face cannot be reached: {error}"))?;
-            let header = |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok());
-            match (response.status().as_u16(), header("x-repo-commit"), header("location")) {
-                (200..=399, Some(commit), _) if is_commit(commit) => {
-                    let len =
-                        header("x-linked-size").or(header("content-length")).and_then(|len| len.parse().ok());
-                    return Ok(Found::File(commit.into(), len.unwrap_or(0)));
+        block_on(async {
+            if self.offline.get().is_none_or(Option::is_none) {
+                // The first request has brought the revision up to date. `hf-hub` would fetch again a file that is no link.
+                if let (Some(path), Some(None)) = (self.cached(file).await, self.offline.get())
+                    && !path.is_symlink()
+                {
+                    return Ok(Some(path));
                 }
-                (300..=399, _, Some(path)) if path.starts_with('/') => {
-                    url = format!("{}{path}", self.endpoint)
+                let mut found = self.download(file).await;
+                if self.offline.get().is_none() && matches!(found, Ok(Some(_))) {
+                    // `hf-hub` gives a file from the cache, and no error, if the hub is down.
+                    found = self.ask(file).await.and(found);
                 }
-                (404, ..) => return Ok(Found::Nothing),
-                (401 | 403, ..) => return Ok(Found::Refused),
-                (status, ..) => {
-                    return Err(format!("Hugging Face gave status {status} and no commit for `{file}`"));
+                if self.offline.get_or_init(|| found.clone().err()).is_none() {
+                    return found;
                 }
             }
-        }
-        Err(format!("Hugging Face keeps redirecting `{file}`"))
+            Ok(self.cached(file).await)
+        })
     }
 
-    fn download(&self, file: &str, commit: &str, len: u64, path: &Path) -> io::Result<()> {
-        let request = self.authorized(self.agent.get(self.url(file, commit))).config();
-        let request = request.timeout_global(Some(PATIENCE + Duration::from_secs(len / SLOWEST))).build();
-        let response = request.call().map_err(io::Error::other)?;
-        if response.status() != 200 {
-            return Err(io::Error::other(format!("the server gave status {}", response.status())));
+    async fn cached(&self, file: &str) -> Option<PathBuf> {
+        self.repository.download_file().filename(file).local_files_only(true).send().await.ok()
+    }
+
+    /// Whether the hub has it. It is not downloaded.
+    pub fn has(&self, file: &str) -> bool {
+        self.offline.get() == Some(&None) && block_on(self.ask(file)).is_ok()
+    }
+
+    async fn ask(&self, file: &str) -> Result<(), Reason> {
+        let found = self.repository.get_file_metadata().filepath(file).send();
+        match tokio::time::timeout(patience(false), found).await {
+            Ok(found) => found.map(drop).map_err(|error| describe(&error)),
+            Err(_) => Err(format!("the hub has not answered for {:?}", patience(false))),
         }
-        let bar = if self.shows_progress {
-            ProgressBar::new(response.body().content_length().unwrap_or(len))
-        } else {
-            ProgressBar::hidden()
-        };
+    }
+
+    async fn download(&self, file: &str) -> Result<Option<PathBuf>, Reason> {
+        let mut problem = String::new();
+        for _ in 0..TRIES {
+            let watch = Arc::new(Watch::new(file, self.shows_progress)?);
+            let download = self.repository.download_file().filename(file).progress(watch.clone()).send();
+            let found = tokio::select! {
+                found = download => found.and_then(|path| watch.check(path)),
+                stall = watch.stall() => Err(HFError::Other(format!("nothing has come for {stall:?}"))),
+            };
+            problem = match found {
+                Ok(path) => return Ok(Some(path)),
+                Err(HFError::EntryNotFound { .. }) => return Ok(None),
+                Err(HFError::AuthRequired { .. } | HFError::Forbidden { .. }) => {
+                    return Err("Hugging Face has no model of that name that we may see. For a private or gated one, set HF_TOKEN".into());
+                }
+                Err(error @ HFError::MalformedResponse { .. }) => {
+                    format!("{error}. If HF_ENDPOINT redirects to a hub, set it to that one")
+                }
+                Err(error) => describe(&error),
+            };
+            // `hf-hub` has already retried whatever comes before a download starts.
+            if !watch.has_started() {
+                break;
+            }
+        }
+        Err(format!("`{file}` cannot be downloaded: {problem}"))
+    }
+}
+
+/// On a thread of its own, since the caller's may belong to a runtime.
+fn block_on<T: Send>(work: impl Future<Output = Result<T, Reason>> + Send) -> Result<T, Reason> {
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| error.to_string())?;
+        let result = runtime.block_on(work);
+        // A wait for a lock or a name server may still be under way.
+        runtime.shutdown_background();
+        result
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(run).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// With its root cause, on one line.
+fn describe(error: &(dyn Error + 'static)) -> Reason {
+    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    format!("{error}{}", cause.map_or(String::new(), |cause| format!(": {cause}"))).replace(['\r', '\n'], " ")
+}
+
+fn patience(has_started: bool) -> Duration {
+    let seconds = variable(if has_started { "HF_HUB_DOWNLOAD_TIMEOUT" } else { "HF_HUB_ETAG_TIMEOUT" });
+    Duration::from_secs(
+        seconds.and_then(|seconds| seconds.parse().ok()).filter(|&seconds| seconds > 0).unwrap_or(10),
+    )
+}
+
+/// Follows one download.
+struct Watch {
+    /// It has a length once the hub has told that.
+    bar: ProgressBar,
+    shows_progress: bool,
+    news: Notify,
+}
+
+impl Watch {
+    fn new(file: &str, shows_progress: bool) -> Result<Self, Reason> {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left");
-        let bar =
-            bar.with_style(style.map_err(io::Error::other)?).with_message(format!("Downloading {file}"));
-        write_whole(path, |to| io::copy(&mut bar.wrap_read(response.into_body().into_reader()), to).map(drop))
+        let bar = ProgressBar::hidden().with_style(style.map_err(|error| error.to_string())?);
+        Ok(Self { bar: bar.with_message(format!("Downloading {file}")), shows_progress, news: Notify::new() })
     }
 
-    fn url(&self, file: &str, revision: &str) -> String {
-        format!("{}/{}/resolve/{revision}/{file}", self.endpoint, self.model)
+    fn has_started(&self) -> bool {
+        self.bar.length().is_some()
     }
 
-    fn authorized<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
-        self.token
-            .iter()
-            .fold(request, |request, token| request.header("Authorization", format!("Bearer {token}")))
+    /// Ends when there has been no news for too long.
+    async fn stall(&self) -> Duration {
+        while tokio::time::timeout(patience(self.has_started()), self.news.notified()).await.is_ok() {}
+        patience(self.has_started())
+    }
+
+    /// Takes a file out of the cache again if it is not as long as the hub has said.
+    fn check(&self, path: PathBuf) -> Result<PathBuf, HFError> {
+        let found = path.metadata()?.len();
+        let Some(expected) = self.bar.length().filter(|&expected| expected != found) else { return Ok(path) };
+        std::fs::remove_file(path.canonicalize()?)?;
+        // The link to it, where there are links.
+        _ = std::fs::remove_file(path);
+        Err(HFError::Other(format!("the server sent {found} bytes, and it has {expected}")))
     }
 }
 
-/// It becomes the name of a folder.
-fn is_commit(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
-}
-
-fn write_whole(path: &Path, write: impl FnOnce(&mut fs::File) -> io::Result<()>) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    write(file.as_file_mut())?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+impl ProgressHandler for Watch {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let done = match event {
+            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => {
+                self.bar.set_length(*total_bytes);
+                None
+            }
+            ProgressEvent::Download(DownloadEvent::Progress { files }) => files
+                .iter()
+                .find(|file| file.status == FileStatus::InProgress)
+                .map(|file| file.bytes_completed),
+            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, .. }) => {
+                Some(*bytes_completed)
+            }
+            _ => None,
+        };
+        if let Some(done) = done {
+            if self.shows_progress && self.bar.is_hidden() {
+                self.bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+            }
+            self.bar.set_position(done);
+        }
+        self.news.notify_one();
+    }
 }

@@ -2,23 +2,25 @@
 
 mod archive;
 mod folder;
+#[cfg_attr(not(feature = "hub"), path = "no_hub.rs")]
 mod hub;
 mod npz;
 mod safetensors;
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use archive::Archive;
 pub use archive::Tensor;
-pub use folder::Folder;
+#[cfg(feature = "text")]
+pub use folder::read_text;
+pub use folder::{Folder, read_json};
 
 use crate::files::{Reason, quote};
-use crate::limits::{self, JSON_BYTES};
 use crate::{Error, Result};
 
 pub struct Checkpoint {
-    folder: Folder,
+    pub folder: Folder,
     /// The file of each tensor.
     homes: BTreeMap<String, String>,
     opened: HashMap<String, (PathBuf, Box<dyn Archive>)>,
@@ -27,12 +29,11 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn open(source: &Path, shows_progress: bool) -> Result<Self> {
-        let (folder, file) = Folder::find(source, shows_progress)?;
-        let path = folder.file(&file)?;
+    pub fn open(mut folder: Folder) -> Result<Self> {
+        let (file, path) = folder.first()?;
         let (mut homes, mut opened) = (BTreeMap::new(), HashMap::new());
         if file.ends_with(".json") {
-            homes = read_index(&path).map_err(|reason| Error::file(&path, reason))?;
+            homes = read_index(&read_json(&path)?).map_err(|reason| Error::file(&path, reason))?;
         } else {
             let archive = archive::open(&path)?;
             homes.extend(archive.names().into_iter().map(|name| (name, file.clone())));
@@ -75,19 +76,7 @@ fn shard_count(file: &str) -> Option<u32> {
     file.strip_suffix(".safetensors")?.rsplit_once("-of-")?.1.parse().ok()
 }
 
-pub fn read_text(path: &Path) -> Result<String, Reason> {
-    let len = path.metadata().map_err(|error| error.to_string())?.len();
-    limits::check("its size in bytes", len, JSON_BYTES)?;
-    let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
-
-pub fn read_json(path: &Path) -> Result<serde_json::Value, Reason> {
-    serde_json::from_str(&read_text(path)?).map_err(|error| format!("it is not whole JSON: {error}"))
-}
-
-fn read_index(path: &Path) -> Result<BTreeMap<String, String>, Reason> {
-    let index = read_json(path)?;
+fn read_index(index: &serde_json::Value) -> Result<BTreeMap<String, String>, Reason> {
     let map = index["weight_map"].as_object().ok_or("it has no `weight_map`, so it is no index of shards")?;
     let home = |(name, file): (&String, &serde_json::Value)| match file.as_str() {
         Some(file) if folder::is_inside(file) => Ok((name.clone(), file.into())),

@@ -4,15 +4,24 @@ mod csv;
 pub(crate) mod format;
 pub(crate) mod npy;
 mod npy_rows;
+mod output;
 mod reader;
 mod writer;
 
+use std::io::Read;
+
 pub use csv::{CsvOptions, Decimal};
+pub use output::OutputFile;
 pub use reader::Reader;
 pub use writer::Writer;
 
 /// Why a file cannot be used. The caller adds its path.
 pub(crate) type Reason = String;
+
+/// The UTF-8 of a text file, without its byte-order mark.
+pub(crate) fn decoded<R: Read>(bytes: R) -> impl Read + use<R> {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
 
 /// Text from a file, made fit for a message of one line.
 pub(crate) fn quote(text: &str) -> String {

@@ -68,9 +68,9 @@ impl Reader {
         if let Rows::Npy(rows) = &self.rows { Some(&rows.leading) } else { None }
     }
 
-    /// What has been left out of a CSV file so far, such as "the header in row 1".
+    /// What is left out above and beside the samples of a CSV file, such as "the header in row 1".
     pub fn skipped(&self) -> Vec<String> {
-        if let Rows::Csv(rows) = &self.rows { rows.skipped() } else { Vec::new() }
+        if let Rows::Csv(rows) = &self.rows { rows.table.skipped.clone() } else { Vec::new() }
     }
 
     /// How much has been read, from 0 to 1, if that can be told.

@@ -1,24 +1,28 @@
 //! Writes rows to a file, whole or not at all.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
-use tempfile::NamedTempFile;
+use npyz::{NpyWriter, WriteOptions, WriterBuilder};
 
-use super::npy::header_bytes;
+use super::OutputFile;
 use crate::{Array, Error, Result};
 
 /// Writes `.npy`, `.csv` or `.tsv`, as the path's extension says. Nothing is at that path, or what was there stays,
 /// until [`finish`](Self::finish) has succeeded.
 pub struct Writer {
-    path: PathBuf,
-    file: BufWriter<NamedTempFile>,
-    /// `None` for `.npy`.
-    delimiter: Option<char>,
+    file: OutputFile,
+    format: Format,
     leading: Option<Vec<usize>>,
     rows: usize,
     columns: usize,
+}
+
+enum Format {
+    Npy(NpyWriter<f32, BufWriter<File>>),
+    /// With its delimiter.
+    Text(BufWriter<File>, char),
 }
 
 impl Writer {
@@ -36,11 +40,20 @@ impl Writer {
                 ));
             }
         };
-        let file = BufWriter::with_capacity(1 << 16, beside(path).map_err(failed(path))?);
-        let leading = leading.map(<[usize]>::to_vec);
-        let mut writer = Self { path: path.into(), file, delimiter, leading, rows: 0, columns };
-        writer.write_header().map_err(failed(path))?;
-        Ok(writer)
+        let file = OutputFile::create(path)?;
+        let format = file.with(|file| {
+            let (to, npy) =
+                (BufWriter::with_capacity(1 << 16, file.try_clone()?), WriteOptions::new().default_dtype());
+            match (delimiter, leading) {
+                (Some(delimiter), _) => Ok(Format::Text(to, delimiter)),
+                (None, None) => npy.writer(to).begin_2d(columns as u64).map(Format::Npy),
+                (None, Some(leading)) => {
+                    let shape: Vec<_> = leading.iter().chain([&columns]).map(|&side| side as u64).collect();
+                    npy.shape(&shape).writer(to).begin_nd().map(Format::Npy)
+                }
+            }
+        })?;
+        Ok(Self { file, format, leading: leading.map(<[usize]>::to_vec), rows: 0, columns })
     }
 
     /// Appends rows.
@@ -53,55 +66,24 @@ impl Writer {
             )));
         }
         self.rows += rows.rows();
-        let written = match self.delimiter {
-            Some(delimiter) => rows.write_text(&mut self.file, delimiter),
-            None => rows.values().iter().try_for_each(|value| self.file.write_all(&value.to_le_bytes())),
-        };
-        written.map_err(failed(&self.path))
+        self.file.with(|_| match &mut self.format {
+            Format::Npy(to) => to.extend(rows.values().iter().copied()),
+            Format::Text(to, delimiter) => rows.write_text(to, *delimiter),
+        })
     }
 
     /// Puts the file in its place.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         if let Some(leading) =
             self.leading.as_ref().filter(|sides| sides.iter().product::<usize>() != self.rows)
         {
             return Err(Error::Shape(format!("{} rows do not fill the dimensions {leading:?}", self.rows)));
         }
-        self.file.rewind().and_then(|()| self.write_header()).map_err(failed(&self.path))?;
-        let file = self.file.into_inner().map_err(|error| failed(&self.path)(error.into_error()))?;
-        file.as_file().sync_all().map_err(failed(&self.path))?;
-        file.persist(target(&self.path)).map(drop).map_err(|error| failed(&self.path)(error.error))
-    }
-
-    fn write_header(&mut self) -> io::Result<()> {
-        let shape = [self.leading.as_deref().unwrap_or(&[self.rows]), &[self.columns]].concat();
-        if self.delimiter.is_none() { self.file.write_all(&header_bytes(&shape)) } else { Ok(()) }
-    }
-}
-
-/// A link is written through, and not replaced.
-fn target(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.into())
-}
-
-/// A hidden file that can take the place of `path`, with its permissions or the usual ones.
-fn beside(path: &Path) -> io::Result<NamedTempFile> {
-    let (target, earlier) = (target(path), fs::metadata(path).ok());
-    if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
-        return Err(io::Error::other("it is not a plain file"));
-    }
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    earlier.map_or(Ok(()), |earlier| file.as_file().set_permissions(earlier.permissions()))?;
-    Ok(file)
-}
-
-/// Its message names no temporary path.
-fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| match error.kind() {
-        io::ErrorKind::Other => Error::file(path, format!("cannot write it: {error}")),
-        io::ErrorKind::NotFound => Error::file(path, "cannot write it: there is no such folder"),
-        kind => Error::file(path, format!("cannot write it: {kind}")),
+        self.file.with(|_| match self.format {
+            Format::Npy(to) => to.finish(),
+            Format::Text(mut to, _) => to.flush(),
+        })?;
+        self.file.finish()
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::f64::consts::TAU;
 
-use gpu_kernels::llama::{MOST_HEAD_SIZE, MOST_STOPS, Sizes};
+use gpu_kernels::llama::{MOST_HEAD_SIZE, Sizes};
 use serde_json::{Value, json};
 
+use super::generation;
 use crate::checkpoint::{Folder, read_json};
 use crate::files::{Reason, quote};
-use crate::limits::{self, LAYERS, SIDE};
+use crate::limits::{self, LAYERS};
+use crate::settings::{count, expect, flag, number};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -22,16 +24,14 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn load(folder: &Folder) -> Result<Self> {
+    pub fn load(folder: &mut Folder) -> Result<Self> {
+        let own = folder.settings("generation_config.json")?;
         let path = folder.file("config.json")?;
-        let mut config =
-            read_json(&path).and_then(|json| Self::parse(&json)).map_err(|why| Error::file(&path, why))?;
-        if let Some(path) = folder.optional("generation_config.json")? {
-            let stops =
-                read_json(&path).and_then(|json| stops(&json)).map_err(|why| Error::file(&path, why))?;
-            config.stops = stops.unwrap_or(config.stops);
-        }
-        Ok(config)
+        let json = read_json(&path)?;
+        let config = Self::parse(&json).map_err(|why| Error::file(&path, why))?;
+        // As in `transformers`, one file says it all.
+        let (path, json) = own.unwrap_or((path, json));
+        Ok(Self { stops: generation::stops(&json).map_err(|why| Error::file(&path, why))?, ..config })
     }
 
     /// The defaults are those of `transformers`.
@@ -44,34 +44,51 @@ impl Config {
             ("hidden_act", json!(["silu", "swish"])),
             ("attention_bias", json!([false])),
             ("mlp_bias", json!([false])),
+            ("is_causal", json!([true])),
             ("rope_interleaved", json!([false])),
-            ("partial_rotary_factor", json!([1, 1.0])),
+            ("partial_rotary_factor", json!([1])),
             ("sliding_window", json!([null])),
+            ("attention_chunk_size", json!([null])),
             ("quantization_config", json!([null])),
+            // These name other code, settings or weights.
+            ("auto_map", json!([null, {}])),
+            ("per_layer_config", json!([null, {}])),
+            ("configuration_files", json!([null])),
+            ("transformers_weights", json!([null])),
         ] {
-            expect(json, name, &supported)?;
+            expect(json, name, supported)?;
         }
-        if json["model_type"] == "mistral" && json.get("sliding_window").is_none() {
+        let is_mistral = json["model_type"] == "mistral";
+        if is_mistral && json.get("sliding_window").is_none() {
             return Err("Mistral's `sliding_window` is not supported, and is on unless it is null".into());
         }
-        let (hidden, heads) = (count(json, "hidden_size", None)?, count(json, "num_attention_heads", None)?);
+        if json["layer_types"]
+            .as_array()
+            .is_some_and(|kinds| kinds.iter().any(|kind| kind != "full_attention"))
+        {
+            return Err("`layer_types` is not supported, unless each is `full_attention`".into());
+        }
+        let (hidden, heads) = (count(json, "hidden_size", 4096)?, count(json, "num_attention_heads", 32)?);
+        let (inner, context) = if is_mistral { (14_336, 131_072) } else { (11_008, 2048) };
+        let kv_heads = if is_mistral && json.get("num_key_value_heads").is_none() { 8 } else { heads };
         let sizes = Sizes {
-            layers: count(json, "num_hidden_layers", None)?,
+            layers: count(json, "num_hidden_layers", 32)?,
             hidden,
-            inner: count(json, "intermediate_size", None)?,
+            inner: count(json, "intermediate_size", inner)?,
             heads,
-            kv_heads: count(json, "num_key_value_heads", Some(heads))?,
-            head_size: count(json, "head_dim", Some(hidden / heads))?,
-            vocabulary: count(json, "vocab_size", None)?,
+            kv_heads: count(json, "num_key_value_heads", kv_heads)?,
+            head_size: count(json, "head_dim", hidden / heads)?,
+            vocabulary: count(json, "vocab_size", 32_000)?,
             epsilon: number(json, "rms_norm_eps", Some(1e-6))? as f32,
         };
         check(sizes)?;
+        let context = count(json, "max_position_embeddings", context)?;
         Ok(Self {
             sizes,
-            context: count(json, "max_position_embeddings", Some(2048))? as usize,
-            is_tied: json["tie_word_embeddings"] == true,
-            turns: turns(json, sizes.head_size)?,
-            stops: stops(json)?.unwrap_or_default(),
+            context: context as usize,
+            is_tied: flag(json, "tie_word_embeddings", false)?,
+            turns: turns(json, sizes.head_size, context)?,
+            stops: Vec::new(),
         })
     }
 }
@@ -90,15 +107,23 @@ fn check(Sizes { layers, hidden, heads, kv_heads, head_size, .. }: Sizes) -> Res
     }
 }
 
-fn turns(json: &Value, head_size: u32) -> Result<Vec<f32>, Reason> {
+fn turns(json: &Value, head_size: u32, context: u32) -> Result<Vec<f32>, Reason> {
     // Version 5 of `transformers` has them all under the second name.
-    let rope = if json["rope_scaling"].is_null() { &json["rope_parameters"] } else { &json["rope_scaling"] };
+    let is_new = json["rope_scaling"].is_null() || json["rope_scaling"] == json!({});
+    let name = if is_new { "rope_parameters" } else { "rope_scaling" };
+    let rope = &json[name];
     let kind = if rope["rope_type"].is_null() { "type" } else { "rope_type" };
-    if !(rope.is_null() || rope.is_object()) {
-        return Err(format!("`rope_scaling` is {}, and must be an object", quote(&rope.to_string())));
+    if !(rope.is_null() || rope.as_object().is_some_and(|all| !all.values().any(Value::is_object))) {
+        return Err(format!(
+            "`{name}` is {}, and must be one object, with none nested in it",
+            quote(&rope.to_string())
+        ));
     }
-    expect(rope, kind, &json!(["default", "linear", "llama3"]))?;
-    expect(rope, "partial_rotary_factor", &json!([1, 1.0]))?;
+    expect(rope, kind, json!(["default", "linear", "llama3"]))?;
+    expect(rope, "partial_rotary_factor", json!([1]))?;
+    let first_context = "original_max_position_embeddings";
+    let first_context =
+        number(json, first_context, Some(number(rope, first_context, Some(context.into()))?))?;
     let theta = number(rope, "rope_theta", Some(number(json, "rope_theta", Some(10_000.0))?))?;
     let scaled = |pair: u32| {
         let turns = theta.powf(-f64::from(2 * pair) / f64::from(head_size)) / TAU;
@@ -111,50 +136,11 @@ fn turns(json: &Value, head_size: u32) -> Result<Vec<f32>, Reason> {
                 if low >= high {
                     return Err("`low_freq_factor` must be below `high_freq_factor`".into());
                 }
-                ((turns * get("original_max_position_embeddings")? - low) / (high - low)).clamp(0.0, 1.0)
+                ((turns * first_context - low) / (high - low)).clamp(0.0, 1.0)
             }
             _ => return Ok(turns as f32),
         };
         Ok((turns * (kept + (1.0 - kept) / get("factor")?)) as f32)
     };
     (0..head_size / 2).map(scaled).collect()
-}
-
-fn stops(json: &Value) -> Result<Option<Vec<u32>>, Reason> {
-    let given = match &json["eos_token_id"] {
-        Value::Null => return Ok(None),
-        Value::Array(several) => several.as_slice(),
-        one => std::slice::from_ref(one),
-    };
-    limits::check("the length of `eos_token_id`", given.len() as u64, MOST_STOPS.into())?;
-    let tokens: Option<_> = given.iter().map(|token| u32::try_from(token.as_u64()?).ok()).collect();
-    tokens.map(Some).ok_or_else(|| "`eos_token_id` must be a token or a list of them".into())
-}
-
-/// A setting must be absent, or in the list of those `supported`.
-fn expect(json: &Value, name: &str, supported: &Value) -> Result<(), Reason> {
-    match &json[name] {
-        value if value.is_null() || supported.as_array().is_some_and(|all| all.contains(value)) => Ok(()),
-        value => Err(format!(
-            "`{name}` is {}, which is not supported: it can be {supported}",
-            quote(&value.to_string())
-        )),
-    }
-}
-
-fn number(json: &Value, name: &str, default: Option<f64>) -> Result<f64, Reason> {
-    match &json[name] {
-        Value::Null => default.ok_or_else(|| format!("it has no `{name}`")),
-        value => (value.as_f64().filter(|&number| number > 0.0)).ok_or_else(|| {
-            format!("`{name}` is {}, and must be a number above zero", quote(&value.to_string()))
-        }),
-    }
-}
-
-fn count(json: &Value, name: &str, default: Option<u32>) -> Result<u32, Reason> {
-    let value = number(json, name, default.map(f64::from))?;
-    if value.fract() != 0.0 {
-        return Err(format!("`{name}` is {value}, and must be a whole number"));
-    }
-    limits::check(&format!("`{name}`"), value as u64, SIDE).map(|()| value as u32)
 }

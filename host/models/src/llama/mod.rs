@@ -1,6 +1,7 @@
 //! A language model that generates on the device.
 
 mod config;
+mod generation;
 mod model;
 mod options;
 
@@ -52,7 +53,7 @@ impl Llama {
 
     /// The same, with its own number of blocks or length of stay. Neither changes any result.
     pub async fn start_with(device: &Device, model: &LlamaModel, serving: Serving) -> Result<Self> {
-        let LlamaModel { config, embedding, matrices, head, norms } = model;
+        let LlamaModel { config, embedding, matrices, head, norms, .. } = model;
         let (sizes, embedding) = (config.sizes, upload(device, embedding).await?);
         let mut uploaded = Vec::new();
         for matrix in matrices.iter().chain(head) {
@@ -129,7 +130,7 @@ impl Llama {
 
     fn check(&self, prompt: &[u32], options: &GenerateOptions) -> Result<()> {
         let (len, context, vocabulary) = (prompt.len(), self.context(), self.config.sizes.vocabulary);
-        let (temperature, stops) = (options.temperature, options.stops.as_ref().map_or(0, Vec::len));
+        let (temperature, stops) = (options.temperature, self.stops(options).len());
         Err(Error::Prompt(match prompt.iter().find(|&&token| token >= vocabulary) {
             _ if len == 0 => "the prompt has no token, and needs at least one".into(),
             _ if len > context => {
@@ -144,6 +145,10 @@ impl Llama {
         }))
     }
 
+    fn stops(&self, options: &GenerateOptions) -> Vec<u32> {
+        [options.stops.as_ref().unwrap_or(&self.config.stops), &options.more_stops[..]].concat()
+    }
+
     async fn request<L>(&self, prompt: &[u32], options: &GenerateOptions, logits: L) -> Result<Request<L>> {
         // The last token is attended to by none.
         let len = prompt.len().saturating_add(options.max_tokens).min(self.context() + 1);
@@ -155,7 +160,7 @@ impl Llama {
         }
         let mut ballots: Vec<_> = prompt.iter().map(|&token| ballot_of(token, 0.0)).collect();
         ballots.resize(len, 0);
-        let (device, stops) = (&self.device, options.stops.as_ref().unwrap_or(&self.config.stops));
+        let (device, stops) = (&self.device, self.stops(options));
         let (ballots, stops, cache, pause) = gpu_host::zip!(
             device.upload(len, ballots),
             device.upload(stops.len(), stops),

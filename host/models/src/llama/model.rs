@@ -1,7 +1,7 @@
 //! The weights of a language model, read and put in the order that the kernel wants.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gpu_executor::strip::PATCH_SIDE;
 use gpu_kernels::llama::Sizes;
@@ -21,6 +21,7 @@ pub struct LlamaModel {
     /// Unless it is the embedding.
     pub(super) head: Option<Rows>,
     pub(super) norms: Vec<f32>,
+    files: Vec<PathBuf>,
 }
 
 #[derive(PartialEq)]
@@ -40,6 +41,11 @@ impl LlamaModel {
         Self::read(source.as_ref(), true)
     }
 
+    /// The files that it was read from.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
     /// The bytes of weights that are read for each token.
     pub fn bytes_per_token(&self) -> usize {
         let matrices = self.matrices.iter().chain([self.head.as_ref().unwrap_or(&self.embedding)]);
@@ -48,13 +54,17 @@ impl LlamaModel {
 
     fn read(source: &Path, shows_progress: bool) -> Result<Self> {
         // Its settings first, so that a model which cannot run is not downloaded.
-        let config = Config::load(&Folder::of(source, shows_progress)?)?;
+        let mut folder = Folder::of(source, shows_progress)?;
+        let config = Config::load(&mut folder)?;
         let Sizes { layers, hidden, vocabulary, .. } = config.sizes;
-        let checkpoint = Checkpoint::open(source, shows_progress)?;
+        let checkpoint = Checkpoint::open(folder)?;
         let mut tensors =
             Tensors { source, unused: checkpoint.names().map(String::from).collect(), checkpoint };
 
-        let embedding = tensors.rows("model.embed_tokens", vocabulary, hidden)?;
+        // Of two tied tensors, either may be the one that was saved.
+        let is_head = config.is_tied && !tensors.unused.contains("model.embed_tokens.weight");
+        let embedding =
+            tensors.rows(if is_head { "lm_head" } else { "model.embed_tokens" }, vocabulary, hidden)?;
         let (mut matrices, mut norms) = (Vec::new(), Vec::new());
         for layer in (0..layers).map(|layer| format!("model.layers.{layer}")) {
             matrices.extend(tensors.layer(&layer, config.sizes)?);
@@ -65,8 +75,8 @@ impl LlamaModel {
         norms.extend(tensors.values("model.norm", &[hidden])?);
         let has_head = !config.is_tied || tensors.unused.contains("lm_head.weight");
         let head = has_head.then(|| tensors.rows("lm_head", vocabulary, hidden)).transpose()?;
-        tensors.finish()?;
-        Ok(Self { config, head: head.filter(|head| *head != embedding), embedding, matrices, norms })
+        let files = tensors.finish()?;
+        Ok(Self { config, head: head.filter(|head| *head != embedding), embedding, matrices, norms, files })
     }
 }
 
@@ -120,10 +130,11 @@ impl Tensors<'_> {
         self.checkpoint.values(&name)
     }
 
-    fn finish(mut self) -> Result<()> {
+    /// Gives the files that were read.
+    fn finish(mut self) -> Result<Vec<PathBuf>> {
         // Older checkpoints hold RoPE's table.
         self.unused.retain(|name| !name.ends_with("rotary_emb.inv_freq"));
-        let Some(first) = self.unused.first() else { return Ok(()) };
+        let Some(first) = self.unused.first() else { return Ok(self.checkpoint.folder.files) };
         let (first, count) = (quote(first), self.unused.len());
         let reason = format!("config.json has no place for {count} of its tensors, such as {first}");
         Err(Error::file(self.source, format!("{reason}. Without them the result would be wrong")))

@@ -1,5 +1,6 @@
 //! Makes a [`Model`] of a checkpoint's tensors. Whatever would be a guess is an error.
 
+mod activations;
 mod options;
 mod order;
 mod pick;
@@ -8,7 +9,7 @@ use std::path::Path;
 
 pub use options::{FinalActivation, LoadOptions, WeightLayout};
 
-use crate::checkpoint::{Checkpoint, Tensor};
+use crate::checkpoint::{Checkpoint, Folder, Tensor};
 use crate::files::format::Kind;
 use crate::files::{Reason, quote};
 use crate::limits::{self, SIDE};
@@ -16,6 +17,8 @@ use crate::{Activation, Array, Dtype, Error, Linear, Model, Result};
 
 /// A layer whose values have not been read.
 struct Found {
+    /// Which of the user's prefixes has picked it.
+    group: usize,
     name: String,
     weight: String,
     /// As it is stored.
@@ -26,7 +29,8 @@ struct Found {
 }
 
 impl Model {
-    /// Reads the state dict of a PyTorch stack of `Linear` layers, with ReLU between them.
+    /// Reads the state dict of a PyTorch stack of `Linear` layers. Between them is the activation that its `config.json`
+    /// names, or else ReLU.
     ///
     /// `source` is a `.safetensors` or `.npz` file, a folder, or the name of a model on Hugging Face. This blocks while
     /// it reads or downloads.
@@ -36,11 +40,13 @@ impl Model {
 
     /// The same for some of the layers, or for another layout or activation.
     ///
-    /// A layer is `NAME.weight` and perhaps `NAME.bias`. Layers go in the natural order of their names (2, 9, 10), or in
-    /// the only order whose shapes chain. Any other tensor is an error, since skipping it would give a wrong answer.
+    /// A layer is `NAME.weight` and perhaps `NAME.bias`. Layers go in the order of their names if those differ in one number
+    /// alone (2, 9, 10), and otherwise in the only order whose shapes chain. Any other tensor is an error, since skipping it would give a wrong answer.
     pub fn load_with(source: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
         let refuse = |reason| Error::file(source.as_ref(), reason);
-        let mut checkpoint = Checkpoint::open(source.as_ref(), options.shows_progress)?;
+        let mut folder = Folder::of(source.as_ref(), options.shows_progress)?;
+        let named = activations::Named::read(&mut folder, options)?;
+        let mut checkpoint = Checkpoint::open(folder)?;
         if checkpoint.is_part && options.layers.is_empty() {
             return Err(refuse(
                 "it is one shard of several: give their folder, or pick from this one with --layers".into(),
@@ -49,10 +55,12 @@ impl Model {
         let names = pick::tensors(checkpoint.names().collect(), &options.layers).map_err(refuse)?;
         let tensors = names
             .into_iter()
-            .map(|name| Ok((checkpoint.tensor(&name)?, name)))
+            .map(|(group, name)| Ok((checkpoint.tensor(&name)?, name, group)))
             .collect::<Result<Vec<_>>>()?;
         let found =
             layers(&tensors).and_then(|found| order::arrange(found, options.layout)).map_err(refuse)?;
+
+        let (between, last) = named.choose(options, found.len())?;
 
         let mut layers = Vec::new();
         for (index, Found { name, weight, shape: [rows, columns], bias, .. }) in found.iter().enumerate() {
@@ -66,8 +74,8 @@ impl Model {
                     }
                 },
                 bias: bias.as_ref().map(|(bias, _)| checkpoint.values(bias)).transpose()?,
-                activation: match options.final_activation {
-                    _ if index + 1 < found.len() => options.activation,
+                activation: match last {
+                    _ if index + 1 < found.len() => between,
                     FinalActivation::Each(activation) => activation,
                     FinalActivation::Softmax => Activation::None,
                 },
@@ -80,7 +88,8 @@ impl Model {
             () if all(Kind::F16) => Dtype::F16,
             () => Dtype::F32,
         };
-        Ok(if options.final_activation == FinalActivation::Softmax { model.with_softmax() } else { model })
+        model.files = checkpoint.folder.files;
+        Ok(if last == FinalActivation::Softmax { model.with_softmax() } else { model })
     }
 }
 
@@ -90,13 +99,13 @@ fn layer_of<'a>(name: &'a str, role: &str) -> Option<&'a str> {
 }
 
 /// Pairs weights with their biases, in the order given.
-fn layers(tensors: &[(Tensor, String)]) -> Result<Vec<Found>, Reason> {
-    let vectors = tensors.iter().filter_map(|(tensor, name)| match tensor.shape[..] {
+fn layers(tensors: &[(Tensor, String, usize)]) -> Result<Vec<Found>, Reason> {
+    let vectors = tensors.iter().filter_map(|(tensor, name, _)| match tensor.shape[..] {
         [len] => Some((layer_of(name, "bias")?, (name.clone(), len))),
         _ => None,
     });
     let (mut biases, mut found) = (vectors.collect::<std::collections::HashMap<_, _>>(), Vec::new());
-    for (Tensor { shape, format }, weight) in tensors {
+    for (Tensor { shape, format }, weight, group) in tensors {
         if let (Some(layer), &[rows, columns]) = (layer_of(weight, "weight"), &shape[..]) {
             let kind = format
                 .ok_or_else(|| {
@@ -112,6 +121,7 @@ fn layers(tensors: &[(Tensor, String)]) -> Result<Vec<Found>, Reason> {
             }
             let name = layer.strip_suffix('.').unwrap_or(weight).into();
             found.push(Found {
+                group: *group,
                 name,
                 weight: weight.clone(),
                 shape: [rows, columns],
@@ -122,8 +132,8 @@ fn layers(tensors: &[(Tensor, String)]) -> Result<Vec<Found>, Reason> {
     }
     let biases = found.iter().filter_map(|layer| Some(&layer.bias.as_ref()?.0));
     let used: std::collections::HashSet<_> = found.iter().map(|layer| &layer.weight).chain(biases).collect();
-    let unused = tensors.iter().filter(|(_, name)| !used.contains(name));
-    let unused = list(unused.map(|(tensor, name)| format!("{} {:?}", quote(name), tensor.shape)));
+    let unused = tensors.iter().filter(|(_, name, _)| !used.contains(name));
+    let unused = list(unused.map(|(tensor, name, _)| format!("{} {:?}", quote(name), tensor.shape)));
     match (unused.is_empty(), found.is_empty()) {
         (true, false) => Ok(found),
         (true, true) => Err("it holds no tensors".into()),

@@ -4,13 +4,14 @@ use std::str::FromStr;
 
 use crate::Activation;
 
-/// How to read a checkpoint. The default is all its layers, as PyTorch stores them, with ReLU between.
+/// How to read a checkpoint. The default is all its layers, as PyTorch stores them, with the activations of its
+/// `config.json`, or else ReLU between them.
 #[derive(Clone, Debug)]
 pub struct LoadOptions {
     pub(super) layers: Vec<String>,
     pub(super) layout: WeightLayout,
-    pub(super) activation: Activation,
-    pub(super) final_activation: FinalActivation,
+    pub(super) activation: Option<Activation>,
+    pub(super) final_activation: Option<FinalActivation>,
     pub(super) shows_progress: bool,
 }
 
@@ -19,8 +20,8 @@ impl Default for LoadOptions {
         Self {
             layers: Vec::new(),
             layout: WeightLayout::OutIn,
-            activation: Activation::Relu,
-            final_activation: FinalActivation::Each(Activation::None),
+            activation: None,
+            final_activation: None,
             shows_progress: false,
         }
     }
@@ -44,12 +45,12 @@ impl LoadOptions {
 
     /// What follows each layer but the last.
     pub fn activation(self, activation: Activation) -> Self {
-        Self { activation, ..self }
+        Self { activation: Some(activation), ..self }
     }
 
     /// What follows the last.
     pub fn final_activation(self, activation: impl Into<FinalActivation>) -> Self {
-        Self { final_activation: activation.into(), ..self }
+        Self { final_activation: Some(activation.into()), ..self }
     }
 
     /// Whether a download draws a bar, if standard error is a terminal.

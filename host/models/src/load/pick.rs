@@ -5,14 +5,14 @@ use std::collections::{BTreeSet, HashSet};
 use super::list;
 use crate::files::{Reason, quote};
 
-/// Those of each prefix in turn, in their natural order. With no prefix, all.
-pub fn tensors(mut names: Vec<&str>, prefixes: &[String]) -> Result<Vec<String>, Reason> {
+/// Those of each prefix in turn, in their natural order, and each with the place of that prefix. With no prefix, all.
+pub fn tensors(mut names: Vec<&str>, prefixes: &[String]) -> Result<Vec<(usize, String)>, Reason> {
     names.sort_by_cached_key(|name| natural_order(name));
     if prefixes.is_empty() {
-        return Ok(names.into_iter().map(Into::into).collect());
+        return Ok(names.into_iter().map(|name| (0, name.into())).collect());
     }
     let (mut picked, mut seen) = (Vec::new(), HashSet::new());
-    for prefix in prefixes {
+    for (group, prefix) in prefixes.iter().enumerate() {
         let matches = matching(&names, prefix.trim());
         if matches.is_empty() {
             return Err(format!(
@@ -24,7 +24,7 @@ pub fn tensors(mut names: Vec<&str>, prefixes: &[String]) -> Result<Vec<String>,
         if let Some(twice) = matches.iter().find(|name| !seen.insert(**name)) {
             return Err(format!("--layers picks {} twice", quote(twice)));
         }
-        picked.extend(matches.into_iter().map(String::from));
+        picked.extend(matches.into_iter().map(|name| (group, name.into())));
     }
     Ok(picked)
 }
@@ -67,7 +67,7 @@ fn near(names: &[&str], wrong: &str) -> String {
 }
 
 /// A key under which runs of digits compare as numbers.
-fn natural_order(name: &str) -> Vec<(usize, &[u8])> {
+pub fn natural_order(name: &str) -> Vec<(usize, &[u8])> {
     let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
     // Digits sort where `0` does, so `fc` comes before `fc2`, and that before `fc_out`.
     runs.map(|run| match run[0] {

@@ -1,16 +1,31 @@
-//! From text to a language model's tokens, and back.
+//! From text to a language model's tokens, and back, as `transformers` 5 does it.
 
+mod added;
 mod chat;
+mod class;
+mod decoder;
+mod tojson;
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use crate::checkpoint::{Folder, read_text};
+use chat::Template;
+pub use decoder::Decoder;
+use serde_json::{Value, json};
+
+use crate::checkpoint::{Folder, read_json};
+use crate::files::{Reason, quote};
+use crate::settings::{expect, flag};
 use crate::{Error, Result};
 
-/// A model's `tokenizer.json`. It needs the feature `text`.
+/// A model's `tokenizer.json`, with its settings and chat template. It needs the feature `text`.
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
-    folder: Folder,
+    /// The special tokens that have names, such as `bos_token`.
+    named: BTreeMap<String, String>,
+    /// Raw text needs none.
+    template: Result<Template>,
+    files: Vec<PathBuf>,
 }
 
 fn failed(error: tokenizers::Error) -> Error {
@@ -20,14 +35,39 @@ fn failed(error: tokenizers::Error) -> Error {
 impl Tokenizer {
     /// Reads that of a folder, or of the model of that name on Hugging Face.
     pub fn load(source: impl AsRef<Path>) -> Result<Self> {
-        let folder = Folder::of(source.as_ref(), false)?;
+        let mut folder = Folder::of(source.as_ref(), false)?;
+        let config = folder.settings("config.json")?.unwrap_or_default().1;
+        let (at, mut settings) =
+            folder.settings("tokenizer_config.json")?.unwrap_or((folder.source.clone(), json!({})));
+        let refuse = |reason| Error::file(&at, reason);
+        let older = added::read_older(&mut folder, &mut settings)?;
+        let template =
+            Template::find(folder.optional("chat_template.jinja")?, &at, &settings["chat_template"]);
         let path = folder.file("tokenizer.json")?;
-        let text = read_text(&path).map_err(|reason| Error::file(&path, reason))?;
-        let mut inner: tokenizers::Tokenizer =
-            text.parse().map_err(|error| Error::file(&path, format!("it is no tokenizer: {error}")))?;
+        let mut file = read_json(&path)?;
+
+        let in_file = file["added_tokens"].clone();
+        class::apply(&mut file, &mut settings, &config)
+            .and_then(|()| check(&settings, &file))
+            .map_err(refuse)?;
         // Some are saved as they were trained, and would cut a long prompt without a word.
-        inner.with_padding(None).with_truncation(None).map_err(failed)?;
-        Ok(Self { inner, folder })
+        (file["truncation"], file["padding"]) = (Value::Null, Value::Null);
+        let mut inner: tokenizers::Tokenizer =
+            (file.to_string().parse::<tokenizers::Tokenizer>()).map_err(|error| {
+                Error::file(&path, format!("it is no tokenizer: {}", quote(&error.to_string())))
+            })?;
+        let special = added::special(&settings).map_err(refuse)?;
+        let tokens = added::to_add(&inner, &settings, (older, &in_file), &special).map_err(refuse)?;
+        inner.add_tokens(tokens).map_err(failed)?;
+        inner.set_encode_special_tokens(flag(&settings, "split_special_tokens", false).map_err(refuse)?);
+        let named = special.into_iter().filter(|(name, _)| !name.is_empty());
+        let named = named.map(|(name, token)| (name, token.content)).collect();
+        Ok(Self { inner, named, template, files: folder.files })
+    }
+
+    /// The files that it was read from.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// The tokens of raw text, after any that the model starts a text with.
@@ -37,14 +77,17 @@ impl Tokenizer {
 
     /// The prompt for the next reply in a chat, by the model's template. A message is a role, such as `"user"`, and a text.
     pub fn encode_chat(&self, messages: &[(&str, &str)]) -> Result<Vec<u32>> {
-        self.tokens(&chat::render(&self.folder, messages)?, false)
+        self.tokens(&self.template.as_ref().map_err(Error::clone)?.render(messages, &self.named)?, false)
+    }
+
+    /// The token that ends a reply in a chat: its own `eos_token`, which a model's settings do not always name.
+    pub fn chat_end(&self) -> Option<u32> {
+        self.inner.token_to_id(self.named.get("eos_token")?)
     }
 
     /// For the text of the tokens that follow `prompt`.
     pub fn decoder(&self, prompt: &[u32]) -> Decoder<'_> {
-        // A token's text can depend on those before: the first of a text loses its space.
-        let window = prompt[prompt.len().saturating_sub(8)..].to_vec();
-        Decoder { tokenizer: &self.inner, given: window.len(), window }
+        Decoder::new(&self.inner, prompt)
     }
 
     fn tokens(&self, text: &str, adds_special: bool) -> Result<Vec<u32>> {
@@ -52,36 +95,15 @@ impl Tokenizer {
     }
 }
 
-/// Turns tokens into text as they come. Special ones have none.
-pub struct Decoder<'a> {
-    tokenizer: &'a tokenizers::Tokenizer,
-    window: Vec<u32>,
-    /// How many of those have had their text given.
-    given: usize,
-}
-
-impl Decoder<'_> {
-    /// The text that this token completes. That of one which ends within a character is held back.
-    pub fn push(&mut self, token: u32) -> Result<String> {
-        self.window.push(token);
-        let text = self.held_back()?;
-        if text.is_empty() || text.ends_with(char::REPLACEMENT_CHARACTER) {
-            return Ok(String::new());
-        }
-        self.window.drain(..self.given);
-        self.given = self.window.len();
-        Ok(text)
+/// Refuses the settings that would change the tokens or the text, and are not applied.
+fn check(settings: &Value, file: &Value) -> Result<(), Reason> {
+    // `transformers` itself ignores the plain one there.
+    let cleans = match file["model"].get("merges") {
+        Some(_) => "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output",
+        None => "clean_up_tokenization_spaces",
+    };
+    for name in [cleans, "fix_mistral_regex", "sanitize_control_tokens"] {
+        expect(settings, name, json!([false]))?;
     }
-
-    /// The text that is still held back.
-    pub fn finish(self) -> Result<String> {
-        self.held_back()
-    }
-
-    fn held_back(&self) -> Result<String> {
-        let decode = |tokens| self.tokenizer.decode(tokens, true).map_err(failed);
-        let (old, all) = (decode(&self.window[..self.given])?, decode(&self.window)?);
-        // Bytes that are no UTF-8 can spoil the text before them.
-        all.strip_prefix(&old).map_or_else(|| decode(&self.window[self.given..]), |new| Ok(new.into()))
-    }
+    ["auto_map", "fast_tokenizer_files"].iter().try_for_each(|name| expect(settings, name, json!([null, {}])))
 }

@@ -1,9 +1,11 @@
 //! `gpu-mlp` on weights and inputs as people save them.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
@@ -11,7 +13,7 @@ use gpu_host::Device;
 use gpu_models::{Activation, Array};
 use gpu_tests::{activate, data, relative_error};
 
-use crate::harness::{eventually, measured, tests};
+use crate::harness::{measured, tests};
 use crate::programs::{mlp_on, prints, refuses, succeeds};
 
 tests! {
@@ -19,7 +21,9 @@ tests! {
     results_go_to_standard_output_and_status_does_not: 1,
     leading_dimensions_are_kept_and_no_rows_give_none: 1,
     an_input_that_fits_another_layer_suggests_the_order: 1,
-    a_late_error_or_an_interrupt_leaves_no_file: 1,
+    a_late_error_or_a_signal_leaves_no_file: 1,
+    a_signal_ends_it_while_nobody_reads: 1,
+    no_output_replaces_a_file_of_the_run: 1,
     memory_does_not_grow_with_the_rows: 1,
 }
 
@@ -114,7 +118,7 @@ async fn an_input_that_fits_another_layer_suggests_the_order(device: Device, _: 
     refuses(&mut command, "give their order with --layers, or else try --layout in-out")
 }
 
-async fn a_late_error_or_an_interrupt_leaves_no_file(device: Device, _: Rng) -> Result<()> {
+async fn a_late_error_or_a_signal_leaves_no_file(device: Device, _: Rng) -> Result<()> {
     let (inputs, results) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let (input, output, rows) =
         (inputs.path().join("x.csv"), results.path().join("y.csv"), "1,2,3,4,5,6\n".repeat(9000));
@@ -126,19 +130,86 @@ async fn a_late_error_or_an_interrupt_leaves_no_file(device: Device, _: Rng) -> 
     )?;
     ensure!(files()? == 0);
 
-    let mut command = on_forms(&device, "clean.npz", Path::new("/dev/stdin"));
-    let mut child =
-        command.arg("--output").arg(&output).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let mut pipe = child.stdin.take().context("it has no input")?;
-    pipe.write_all(rows.as_bytes())?;
-    let has_written = async || {
-        Ok(results.path().read_dir()?.flatten().any(|file| file.metadata().is_ok_and(|file| file.len() > 0)))
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGKILL] {
+        let mut command = on_forms(&device, "clean.npz", Path::new("/dev/stdin"));
+        command.arg("--output").arg(&output).arg("--trace").arg(results.path().join("trace.json"));
+        let mut child = start(command.stdin(Stdio::piped()))?;
+        let mut pipe = child.stdin.take().context("it has no input")?;
+        // That is more than a pipe and the first rows hold, so it has begun.
+        pipe.write_all(rows.repeat(3).as_bytes())?;
+        end(child, signal).await?;
+        ensure!(files()? == 0, "signal {signal} left a file");
+    }
+    Ok(())
+}
+
+fn start(command: &mut Command) -> Result<Child> {
+    // A shell has its background jobs ignore this one, and `nohup` that.
+    let heed = || {
+        for signal in [libc::SIGINT, libc::SIGHUP] {
+            // SAFETY: it only sets what a signal does.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+        Ok(())
     };
-    let written = eventually(has_written).await;
+    // SAFETY: `signal` may be called after a fork.
+    Ok(unsafe { command.stderr(Stdio::null()).pre_exec(heed) }.spawn()?)
+}
+
+async fn end(mut child: Child, signal: i32) -> Result<()> {
     // SAFETY: it is our own child, which has not been waited for.
-    unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
-    let status = String::from_utf8(child.wait_with_output()?.stderr)?;
-    ensure!(written.is_ok() && status.ends_with("error: interrupted\n") && files()? == 0, "{status}");
+    unsafe { libc::kill(child.id() as i32, signal) };
+    let start = Instant::now();
+    while child.try_wait()?.is_none() && start.elapsed() < Duration::from_secs(3) {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    child.kill()?;
+    let status = child.wait()?;
+    ensure!(
+        status.signal() == Some(signal) && start.elapsed() < Duration::from_secs(3),
+        "signal {signal}: {status}"
+    );
+    Ok(())
+}
+
+async fn a_signal_ends_it_while_nobody_reads(device: Device, _: Rng) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let input = folder.path().join("x.npy");
+    Array::from_fn(20_000, 6, |row, column| (row + column) as f32).save(&input)?;
+    let mut child =
+        start(on_forms(&device, "clean.npz", &input).env("GPU_EXECUTOR_CHECKS", "0").stdout(Stdio::piped()))?;
+    child.stdout.as_mut().context("it has no output")?.read_exact(&mut [0])?;
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    end(child, libc::SIGINT).await
+}
+
+async fn no_output_replaces_a_file_of_the_run(device: Device, _: Rng) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let at = |name: &str| folder.path().join(name);
+    std::fs::copy(data("forms/clean.safetensors"), at("model.safetensors"))?;
+    std::fs::copy(data("forms/input.csv"), at("x.csv"))?;
+    std::fs::write(at("config.json"), r#"{"hidden_act": "gelu"}"#)?;
+    std::fs::hard_link(at("model.safetensors"), at("link.npy"))?;
+    let contents = || ["model.safetensors", "x.csv", "config.json"].map(|name| std::fs::read(at(name)).ok());
+    let (before, run) = (contents(), |input: &str, words: &[&str]| {
+        let mut command = mlp_on(&device, ".", Path::new(input));
+        command.current_dir(folder.path()).args(words);
+        command
+    });
+    for words in [
+        &["--output", "./x.csv"][..],
+        &["--output", "link.npy"],
+        &["--trace", "x.csv"],
+        &["--trace", "config.json"],
+        &["--output", "y.csv", "--trace", "./y.csv"],
+    ] {
+        refuses(&mut run("x.csv", words), "would replace")?;
+    }
+    refuses(run("/dev/stdin", &["--output", "x.csv"]).stdin(File::open(at("x.csv"))?), "would replace")?;
+    refuses(run("x.csv", &[]).stdout(File::options().append(true).open(at("x.csv"))?), "would replace")?;
+    refuses(run("x.csv", &["--trace", "y.csv"]).stdout(File::create(at("y.csv"))?), "would replace")?;
+    let [_, status] = prints(&mut run("x.csv", &["--output", "y.csv", "--trace", "trace.json"]))?;
+    ensure!(contents() == before && status.contains("(6) -> gelu -> "), "{status}");
     Ok(())
 }
 

@@ -1,16 +1,17 @@
 //! Models by name: from a server of our own, and one from Hugging Face.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::path::Path;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_host::Device;
 use gpu_models::{Activation, Array, Linear, Model};
 use gpu_tests::{data, random, reference, relative_error, sibling};
+use tempfile::TempDir;
 
 use crate::files::values;
 use crate::harness::{measured, tests};
@@ -18,82 +19,145 @@ use crate::programs::{mlp_on, program, refuses, succeeds};
 
 tests! {
     only_the_shards_in_use_are_downloaded_and_only_once: 1,
-    a_second_run_needs_no_network_for_the_files_that_a_model_lacks: 1,
+    a_cache_serves_with_no_network_and_no_notes_of_what_a_model_lacks: 1,
+    a_cache_of_plain_files_is_read: 1,
+    a_failing_hub_gives_a_whole_file_or_an_error: 1,
     a_block_of_a_public_checkpoint_matches_float64: 1 online,
 }
 
-/// Serves the models `own/llama` and `own/sharded`, and tells of each download. The shard `cut` breaks off.
-fn serve() -> Result<(String, mpsc::Receiver<String>)> {
-    let shard = std::fs::read(data("forms/clean.safetensors"))?;
-    let names = safetensors::SafeTensors::deserialize(&shard)?
-        .names()
-        .into_iter()
-        .map(|name| (name.to_string(), "one".into()))
-        .collect::<Vec<_>>();
-    let map = serde_json::Map::from_iter(names.into_iter().chain([("other.weight".into(), "cut".into())]));
-    let index = serde_json::json!({ "weight_map": map }).to_string().into_bytes();
-    let (listener, (downloads, received)) = (TcpListener::bind("127.0.0.1:0")?, mpsc::channel());
-    let address = format!("http://{}", listener.local_addr()?);
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let request: Vec<_> = BufReader::new(&stream)
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let words: Vec<_> = request.iter().flat_map(|line| line.split([' ', '/'])).collect();
-            let of_llama = words.get(6).and_then(|file| std::fs::read(data("llama/tiny").join(file)).ok());
-            let (status, body, missing) = match words.get(2..7).unwrap_or_default() {
-                ["own", "sharded", "resolve", _, "model.safetensors.index.json"] => (200, &index[..], 0),
-                ["own", "sharded", "resolve", "abc123", "one"] => (200, &shard[..], 0),
-                ["own", "sharded", "resolve", "abc123", "cut"] => (200, &shard[..], 9),
-                ["own", "pickled", "resolve", _, "pytorch_model.bin"] => (200, &[][..], 0),
-                ["own", "llama", "resolve", ..] if let Some(file) = &of_llama => (200, &file[..], 0),
-                _ => (404, &[][..], 0),
-            };
-            let len = body.len() + missing;
-            _ = write!(
-                stream,
-                "HTTP/1.1 {status} -\r\nx-repo-commit: abc123\r\ncontent-length: {len}\r\nconnection: close\r\n\r\n"
-            );
-            if words.first() == Some(&"GET") {
-                _ = downloads.send(words[6].to_string());
-                _ = stream.write_all(body);
-            }
-        }
-    });
-    Ok((address, received))
+const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+
+#[derive(Clone, Copy, Debug)]
+enum Trouble {
+    /// Half of the body, with its length told or not.
+    Cut(bool),
+    Status(u32),
+    /// Before the head of the answer, or within its body.
+    Stall(bool),
+    /// To an absolute URL, with the hub's headers or not.
+    Redirect(bool),
 }
 
-fn from_server<'a>(command: &'a mut Command, address: &str, cache: &Path) -> &'a mut Command {
-    command.env("HF_ENDPOINT", address).env("HF_HUB_CACHE", cache);
-    command.env("HF_TOKEN", "none").env("NO_PROXY", "127.0.0.1")
+#[derive(Default)]
+struct State {
+    /// For so many requests of this method for `model.safetensors`.
+    trouble: Option<(&'static str, Trouble, u32)>,
+    is_down: bool,
+    downloads: Vec<String>,
+}
+
+/// Has the models `own/mlp`, `own/llama`, `own/sharded` and `own/pickled`.
+struct Hub {
+    address: String,
+    state: Arc<Mutex<State>>,
+    cache: TempDir,
+}
+
+impl Hub {
+    fn start() -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let (address, state) = (format!("http://{}", listener.local_addr()?), Arc::<Mutex<State>>::default());
+        let shared = state.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let state = shared.clone();
+                std::thread::spawn(move || answer(stream, &state));
+            }
+        });
+        Ok(Self { address, state, cache: tempfile::tempdir()? })
+    }
+
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.state.lock().expect("the server does not panic")
+    }
+
+    fn serves(&self, mut command: Command) -> Command {
+        command
+            .env("HF_ENDPOINT", &self.address)
+            .env("HF_HUB_CACHE", self.cache.path())
+            .env("HF_HUB_OFFLINE", "false");
+        command.env("HF_TOKEN", "none").env("NO_PROXY", "127.0.0.1");
+        command.env_remove("HF_HUB_ETAG_TIMEOUT").env_remove("HF_HUB_DOWNLOAD_TIMEOUT");
+        command
+    }
+}
+
+fn content(model: &str, file: &str) -> Option<Vec<u8>> {
+    let weights = std::fs::read(data("forms/clean.safetensors")).ok()?;
+    match (model, file) {
+        ("mlp", "model.safetensors") | ("sharded", "one") | ("pickled", "pytorch_model.bin") => Some(weights),
+        ("sharded", "model.safetensors.index.json") => {
+            let tensors = safetensors::SafeTensors::deserialize(&weights).ok()?;
+            let homes =
+                tensors.names().into_iter().map(|name| (name, "one")).chain([("other.weight", "two")]);
+            Some(serde_json::json!({ "weight_map": homes.collect::<serde_json::Value>() }).to_string().into())
+        }
+        ("llama", _) => std::fs::read(data("llama/tiny").join(file)).ok(),
+        _ => None,
+    }
+}
+
+fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
+    let request: Vec<_> =
+        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let [method, _, owner, model, _, _, file, ..] =
+        request.first()?.split([' ', '/']).collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let (found, mut state) = (content(model, file), state.lock().ok()?);
+    let trouble = state.trouble.as_mut().filter(|(on, _, left)| {
+        on.contains(method) && *left > 0 && file == "model.safetensors" && owner == "own"
+    });
+    let trouble = trouble.map(|(_, trouble, left)| {
+        *left -= 1;
+        *trouble
+    });
+    let trouble = trouble.or(state.is_down.then_some(Trouble::Status(503)));
+    state.downloads.extend((method == "GET").then(|| file.into()));
+    drop(state);
+
+    let (status, whole) = (if found.is_some() { 200 } else { 404 }, found.unwrap_or_default());
+    let known =
+        format!("x-repo-commit: {COMMIT}\r\netag: \"{model}-{file}\"\r\nx-linked-size: {}\r\n", whole.len());
+    let sized = format!("{known}content-length: {}\r\n", whole.len());
+    let moved = format!(
+        "location: http://{}/other/{model}/resolve/main/{file}\r\ncontent-length: 0\r\n",
+        stream.local_addr().ok()?
+    );
+    let (status, headers, body) = match trouble {
+        None => (status, sized, &whole[..]),
+        Some(Trouble::Cut(false)) => (status, known, &whole[..whole.len() / 2]),
+        Some(Trouble::Cut(true) | Trouble::Stall(_)) => (status, sized, &whole[..whole.len() / 2]),
+        Some(Trouble::Status(status)) => (status, "content-length: 5\r\n".into(), &b"Sorry"[..]),
+        Some(Trouble::Redirect(tells)) => (302, if tells { known + &moved } else { moved }, &[][..]),
+    };
+    if !matches!(trouble, Some(Trouble::Stall(true))) {
+        write!(stream, "HTTP/1.1 {status} -\r\n{headers}connection: close\r\n\r\n").ok()?;
+        stream.write_all(if method == "GET" { body } else { &[] }).ok()?;
+    }
+    // Until the client gives up.
+    matches!(trouble, Some(Trouble::Stall(_))).then(|| _ = stream.read(&mut [0]))
+}
+
+fn expected(device: &Device) -> Result<String> {
+    succeeds(&mut mlp_on(device, data("forms/clean.safetensors"), &data("forms/input.npy")))
 }
 
 async fn only_the_shards_in_use_are_downloaded_and_only_once(device: Device, _: Rng) -> Result<()> {
-    let ((address, downloads), cache, input) = (serve()?, tempfile::tempdir()?, data("forms/input.npy"));
-    let layers: Vec<_> = Model::load(data("forms/clean.safetensors"))?
-        .layers()
-        .iter()
-        .map(|layer| layer.name.clone())
-        .collect();
+    let (hub, model) = (Hub::start()?, Model::load(data("forms/clean.safetensors"))?);
+    let layers = model.layers().iter().map(|layer| &*layer.name).collect::<Vec<_>>().join(",");
     let run = |model: &str, layers: &str, offline: &str| {
-        let mut command = mlp_on(&device, model, &input);
-        from_server(command.args(["--layers", layers]), &address, cache.path())
-            .env("HF_HUB_OFFLINE", offline);
+        let mut command = hub.serves(mlp_on(&device, model, &data("forms/input.npy")));
+        command.args(["--layers", layers]).env("HF_HUB_OFFLINE", offline);
         command
     };
-    let expected = succeeds(&mut mlp_on(&device, data("forms/clean.safetensors"), &input))?;
-    for offline in ["0", "1"] {
-        ensure!(succeeds(&mut run("own/sharded", &layers.join(","), offline))? == expected);
+    for offline in ["0", "no", "1"] {
+        ensure!(succeeds(&mut run("own/sharded", &layers, offline))? == expected(&device)?);
     }
-    ensure!(downloads.try_iter().eq(["model.safetensors.index.json", "one"]));
-    refuses(&mut run("own/sharded", "other", "0"), "own/sharded: `cut` cannot be downloaded")?;
-    ensure!(
-        cache.path().join("models--own--sharded/snapshots/abc123").read_dir()?.count() == 2,
-        "a part was kept"
-    );
-    refuses(&mut run("own/sharded", "other", "1"), "HF_HUB_OFFLINE is set")?;
+    ensure!(hub.state().downloads == ["model.safetensors.index.json", "one"]);
+    refuses(&mut run("own/sharded", "other", "0"), "no model of that name with a `two`")?;
+    refuses(&mut run("own/mlp", "other", "True"), "HF_HUB_OFFLINE is set")?;
     refuses(&mut run("own/pickled", "a", "0"), "safetensors.torch.save_file")?;
     refuses(
         &mut run("own/missing", "a", "0"),
@@ -101,17 +165,85 @@ async fn only_the_shards_in_use_are_downloaded_and_only_once(device: Device, _: 
     )
 }
 
-async fn a_second_run_needs_no_network_for_the_files_that_a_model_lacks(
+async fn a_cache_serves_with_no_network_and_no_notes_of_what_a_model_lacks(
     device: Device,
     _: Rng,
 ) -> Result<()> {
-    let ((address, _downloads), cache) = (serve()?, tempfile::tempdir()?);
-    let mut llama = program(&device, "gpu-llama");
-    llama.args(["--model", "own/llama", "--chat", "--prompt", "Hi", "--max-tokens", "2"]);
-    let first = succeeds(from_server(&mut llama, &address, cache.path()).env("HF_HUB_OFFLINE", "0"))?;
-    ensure!(succeeds(llama.env("HF_HUB_OFFLINE", "1"))? == first);
-    std::fs::remove_dir_all(cache.path().join("models--own--llama/.no_exist"))?;
-    refuses(&mut llama, "`special_tokens_map.json` is not in Hugging Face's cache")
+    let hub = Hub::start()?;
+    let mut llama = hub.serves(program(&device, "gpu-llama"));
+    let first =
+        succeeds(llama.args(["--model", "own/llama", "--chat", "--prompt", "Hi", "--max-tokens", "2"]))?;
+    std::fs::remove_dir_all(hub.cache.path().join("models--own--llama/.no_exist"))?;
+    hub.state().is_down = true;
+    ensure!(succeeds(&mut llama)? == first && succeeds(llama.env("HF_HUB_OFFLINE", "1"))? == first);
+    Ok(())
+}
+
+/// As the first release wrote it, and as Python does where it can make no links.
+async fn a_cache_of_plain_files_is_read(device: Device, _: Rng) -> Result<()> {
+    let hub = Hub::start()?;
+    let model = hub.cache.path().join("models--own--mlp");
+    let snapshot = model.join("snapshots").join(COMMIT);
+    [&snapshot, &model.join("refs")].into_iter().try_for_each(std::fs::create_dir_all)?;
+    std::fs::write(model.join("refs/main"), COMMIT)?;
+    std::fs::copy(data("forms/clean.safetensors"), snapshot.join("model.safetensors"))?;
+    let mut command = hub.serves(mlp_on(&device, "own/mlp", &data("forms/input.npy")));
+    for offline in ["1", "0"] {
+        ensure!(succeeds(command.env("HF_HUB_OFFLINE", offline))? == expected(&device)?);
+    }
+    ensure!(hub.state().downloads.is_empty());
+    Ok(())
+}
+
+async fn a_failing_hub_gives_a_whole_file_or_an_error(device: Device, _: Rng) -> Result<()> {
+    const ALWAYS: u32 = u32::MAX;
+    // None of this is the device's work.
+    let (device, cases) = (
+        Device::simulate(gpu_host::Simulator::seeded(0))?,
+        match device.is_simulated() {
+            true => &[
+                ("GET", Trouble::Cut(true), 1, None),
+                ("GET", Trouble::Cut(false), 2, None),
+                ("GET", Trouble::Cut(true), ALWAYS, Some("`model.safetensors` cannot be downloaded")),
+                ("GET", Trouble::Cut(false), ALWAYS, Some("the server sent")),
+                ("HEAD GET", Trouble::Status(429), 3, None),
+                ("HEAD", Trouble::Status(429), ALWAYS, Some("Rate limited")),
+                ("HEAD", Trouble::Status(503), ALWAYS, Some("503")),
+                ("GET", Trouble::Status(503), 7, None),
+                ("GET", Trouble::Status(503), ALWAYS, Some("the server sent 5 bytes")),
+                ("GET", Trouble::Status(403), ALWAYS, Some("the server sent 5 bytes")),
+                ("GET", Trouble::Stall(false), 1, None),
+                ("GET", Trouble::Stall(false), ALWAYS, Some("nothing has come for 10s")),
+                ("HEAD", Trouble::Stall(true), ALWAYS, Some("nothing has come for 10s")),
+                ("HEAD GET", Trouble::Redirect(true), ALWAYS, None),
+                ("HEAD GET", Trouble::Redirect(false), ALWAYS, Some("If HF_ENDPOINT redirects")),
+            ][..],
+            false => &[("GET", Trouble::Cut(true), 1, None)],
+        },
+    );
+    let expected = expected(&device)?;
+    let check = |&(methods, trouble, times, error): &(&'static str, Trouble, u32, Option<&str>)| {
+        let (hub, start) = (Hub::start()?, Instant::now());
+        hub.state().trouble = Some((methods, trouble, times));
+        let mut command = hub.serves(mlp_on(&device, "own/mlp", &data("forms/input.npy")));
+        if let Some(words) = error {
+            refuses(&mut command, words)?;
+            refuses(command.env("HF_HUB_OFFLINE", "1"), "is not in Hugging Face's cache")?;
+            hub.state().trouble = None;
+        }
+        ensure!(
+            succeeds(command.env("HF_HUB_OFFLINE", "0"))? == expected
+                && start.elapsed() < Duration::from_secs(60)
+        );
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let runs: Vec<_> = cases
+            .iter()
+            .map(|case| scope.spawn(move || check(case).with_context(|| format!("{case:?}"))))
+            .collect();
+        runs.into_iter().try_for_each(|run| run.join().expect("a check returns its error"))
+    })
 }
 
 async fn a_block_of_a_public_checkpoint_matches_float64(device: Device, mut rng: Rng) -> Result<()> {

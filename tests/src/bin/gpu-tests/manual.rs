@@ -68,7 +68,7 @@ async fn a_language_model(device: Device, _: Rng) -> Result<()> {
     let tokenizer = Tokenizer::load(name)?;
     let prompt = tokenizer.encode_chat(&[("user", "Why is the sky blue?")])?;
 
-    let mut tokens = llama.generate(&prompt, &GenerateOptions::new(8))?;
+    let mut tokens = llama.generate(&prompt, &GenerateOptions::new(8).also_stops(tokenizer.chat_end()))?;
     let mut decoder = tokenizer.decoder(&prompt);
     while let Some(token) = tokens.next().await {
         text += &decoder.push(token?)?;

@@ -7,20 +7,20 @@ mod numbers;
 mod records;
 mod table;
 
-use std::io::{Cursor, Read};
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Cursor, Read};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use numbers::Decimal;
 use numbers::Numbers;
 use records::{Record, Records};
-use table::Table;
+use table::{Table, is_remark};
 
-use super::Reason;
+use super::{Reason, decoded};
 
-/// Of those that read a file equally well, the first is taken.
-const DELIMITERS: [u8; 5] = *b"\t;|, ";
-/// How many rows are looked at first.
-const HEAD_ROWS: usize = 100;
+/// Of those that read a file equally well, the last is taken.
+const DELIMITERS: [u8; 5] = *b" ,|;\t";
+/// How many rows are looked at first, apart from comments. Past so many bytes, four will do.
+const HEAD: (usize, usize) = (100, 1 << 20);
 
 /// What a CSV file may leave in doubt.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,8 +28,12 @@ const HEAD_ROWS: usize = 100;
 pub struct CsvOptions {
     /// Whether its first full row holds names. By default it does if it has no number.
     pub header: Option<bool>,
+    /// If `header` says so, how many further rows belong to it.
+    pub subheaders: usize,
     /// By default its numbers tell.
     pub decimal: Option<Decimal>,
+    /// Whether a row that could be a sample with no values is only a gap. By default it is an error.
+    pub skips_empty_rows: bool,
 }
 
 impl CsvOptions {
@@ -40,9 +44,15 @@ impl CsvOptions {
 }
 
 pub struct CsvRows {
-    records: Records<Box<dyn Read + Send>>,
+    head: VecDeque<Record>,
+    records: Records<Box<dyn BufRead + Send>>,
     numbers: Numbers,
     pub table: Table,
+    skips_empty_rows: bool,
+    /// Where the last row has ended, and the first one since the last sample that may be a sample with no values.
+    line: u64,
+    gap: Option<u64>,
+    samples: u64,
 }
 
 impl CsvRows {
@@ -51,101 +61,107 @@ impl CsvRows {
         columns: Option<usize>,
         options: CsvOptions,
     ) -> Result<Self, Reason> {
-        let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        let (mut head, limit) =
-            (Vec::new(), columns.unwrap_or(1 << 14).saturating_mul(256).clamp(1 << 16, 8 << 20));
-        (&mut text).take(limit as u64).read_to_end(&mut head).map_err(|error| error.to_string())?;
-        if head.contains(&0) {
-            return Err(
-                "it is neither a .npy file nor text in UTF-8, or in UTF-16 with a byte-order mark".into()
-            );
-        }
+        let (mut text, mut start) = (decoded(bytes), Vec::new());
+        (&mut text).take(1 << 16).read_to_end(&mut start).map_err(|error| error.to_string())?;
         let is_one_column = columns == Some(1) && options.decimal == Some(Decimal::Comma);
         let candidates =
-            DELIMITERS.into_iter().filter(|&delimiter| !(is_one_column && b", ".contains(&delimiter)));
-        let readings = candidates
-            .rev()
-            .map(|delimiter| (delimiter, first_records(&head, delimiter, head.len() == limit)));
-        let (delimiter, first) = readings.max_by_key(|(_, records)| score(records)).unwrap_or_default();
+            DELIMITERS.into_iter().filter(|delimiter| !(is_one_column && b", ".contains(delimiter)));
+        let delimiter = candidates.max_by_key(|&delimiter| score(&start, delimiter)).unwrap_or(b',');
 
-        let table = Table::find(&first, columns, options.header)?;
-        let data = first.iter().filter(|record| record.line >= table.first_line);
-        let cells = data.flat_map(|record| record.cells.iter().skip(table.margin));
-        let numbers = Numbers::new(options.decimal, delimiter, cells.map(String::as_str));
-        Ok(Self { records: Records::new(Box::new(Cursor::new(head).chain(text)), delimiter), numbers, table })
+        let text: Box<dyn BufRead + Send> = Box::new(BufReader::new(Cursor::new(start).chain(text)));
+        let mut records = Records::new(text, delimiter);
+        let head = read_head(&mut records, options.subheaders)?;
+        let table = Table::find(&Vec::from_iter(head.iter().filter(|row| row.len > 0)), columns, options)?;
+        let head: VecDeque<_> = head.into_iter().filter(|row| row.lines.0 > table.above).collect();
+        let cells = head.iter().flat_map(|row| row.cells().skip(table.margin).take(table.columns));
+        let numbers = Numbers::new(options.decimal, delimiter, cells);
+        // pandas writes no title, and with an index no row is empty.
+        let is_spreadsheet = table.margin > 0 || (table.titles > 0 && table.columns > 1);
+        let skips_empty_rows = options.skips_empty_rows || is_spreadsheet;
+        Ok(Self { head, records, numbers, skips_empty_rows, line: table.above, table, gap: None, samples: 0 })
     }
 
     /// Appends up to `most` rows, and gives their number.
     pub fn read(&mut self, most: usize, values: &mut Vec<f32>) -> Result<usize, Reason> {
-        let (mut rows, mut record) = (0, Record::default());
-        while rows < most && self.records.read(&mut record)? {
-            if record.line >= self.table.first_line {
-                self.parse(&record, values)?;
-                rows += 1;
+        let (mut rows, columns) = (0, self.table.columns);
+        while rows < most
+            && let Some(row) =
+                self.head.pop_front().map_or_else(|| self.records.read(), |row| Ok(Some(row)))?
+        {
+            let (line, is_within) = (row.lines.0, self.samples > 0 || self.table.has_header);
+            if !self.skips_empty_rows {
+                let blank = (columns == 1 && is_within && line > self.line + 1).then_some(self.line + 1);
+                let is_hollow = row.len == 0 && row.all == columns && (is_within || self.table.titles == 0);
+                self.gap = self.gap.or(blank).or(is_hollow.then_some(line));
             }
+            self.line = row.lines.1;
+            if row.len == 0 || self.table.is_comment(&row) {
+                continue;
+            }
+            if let Some(gap) = self.gap {
+                return Err(format!(
+                    "row {gap} is empty, which is how a sample with no values is written: fill it in, or give --skip-empty-rows"
+                ));
+            }
+            self.parse(&row, values).map_err(|problem| match self.samples {
+                _ if is_remark(&row) && self.samples > 0 => {
+                    format!("{problem}. A comment cannot have as many cells as a sample")
+                }
+                0 if self.table.has_header => format!("{problem}. For a header of two rows, give --header 2"),
+                0 | 1 => format!("{problem}. If row {} is a header, give --header yes", self.table.first),
+                _ => problem,
+            })?;
+            (rows, self.samples) = (rows + 1, self.samples + 1);
         }
         Ok(rows)
     }
 
-    /// All that has been left out so far, in words. pandas writes a sample with no values as a spreadsheet does a gap.
-    pub fn skipped(&self) -> Vec<String> {
-        let hollow = match self.records.hollow {
-            (0, _) => None,
-            (1, line) => Some(format!("the empty row {line}")),
-            (count, line) => Some(format!("{count} empty rows, up to row {line}")),
-        };
-        self.table.skipped.iter().cloned().chain(hollow).collect()
-    }
-
-    fn parse(&mut self, Record { line, cells }: &Record, values: &mut Vec<f32>) -> Result<(), Reason> {
-        let Table { margin, columns, has_index, .. } = self.table;
-        let stray = cells.iter().take(if has_index { 0 } else { margin }).position(|cell| !cell.is_empty());
-        if let Some(column) = stray {
+    fn parse(&mut self, row: &Record, values: &mut Vec<f32>) -> Result<(), Reason> {
+        let (Table { margin, columns, has_header, .. }, line) = (&self.table, row.lines.0);
+        if !has_header && row.indent() < *margin {
             return Err(format!(
                 "row {line}, column {} has a value, where earlier rows have none",
-                column + 1
+                row.indent() + 1
             ));
         }
-        for (column, cell) in (1..).zip(cells).skip(margin).take(columns) {
+        for (column, cell) in (1..).zip(row.cells()).skip(*margin).take(*columns) {
             values.push(
                 self.numbers
                     .read(cell)
                     .map_err(|problem| format!("row {line}, column {column} {problem}"))?,
             );
         }
-        let (found, takes) =
-            (cells.len().saturating_sub(margin), format!("the model's first layer takes {columns}"));
-        match cells.get(margin + columns..) {
-            Some([]) => Ok(()),
-            None => Err(format!(
-                "row {line}, column {} is empty: the row has {found} columns, but {takes}",
-                cells.len() + 1
-            )),
-            Some(_) => {
-                let hint = if columns == 1 { ". For decimal commas, give --decimal comma" } else { "" };
-                Err(format!("row {line} has {found} columns, but {takes}{hint}"))
+        let found = row.len.saturating_sub(*margin);
+        let mismatch = || format!("has {found} columns, but the model's first layer takes {columns}");
+        match *columns {
+            columns if found == columns => Ok(()),
+            columns if found < columns => {
+                Err(format!("row {line}, column {} is empty: the row {}", row.len + 1, mismatch()))
             }
+            1 => Err(format!("row {line} {}. For decimal commas, give --decimal comma", mismatch())),
+            _ => Err(format!("row {line} {}", mismatch())),
         }
     }
 }
 
-/// If the `head` `is_cut` from a longer file, its last record may be too, and is left out.
-fn first_records(head: &[u8], delimiter: u8, is_cut: bool) -> Vec<Record> {
-    let (mut records, mut record, mut first) = (Records::new(head, delimiter), Record::default(), Vec::new());
-    while first.len() < HEAD_ROWS && records.read(&mut record) == Ok(true) {
-        first.push(std::mem::take(&mut record));
+fn read_head(records: &mut Records<impl BufRead>, more: usize) -> Result<Vec<Record>, Reason> {
+    let (mut head, mut rows, mut bytes) = (Vec::new(), 0usize, 0);
+    while (rows.saturating_sub(more) < HEAD.0 && (bytes < HEAD.1 || head.len() < 4))
+        && let Some(row) = records.read()?
+    {
+        (rows, bytes) = (rows + usize::from(row.len > 0 && !is_remark(&row)), bytes + row.text.len() + 1);
+        head.push(row);
     }
-    if is_cut && first.len() > 1 {
-        first.pop();
-    }
-    first
+    Ok(head)
 }
 
 /// Rows of nothing but numbers count most, then numbers, then any cell.
-fn score(records: &[Record]) -> (usize, usize, usize) {
-    records.iter().fold((0, 0, 0), |(rows, all_numbers, all_cells), record| {
+fn score(start: &[u8], delimiter: u8) -> (usize, usize, usize) {
+    let mut records = Records::new(start, delimiter);
+    let rows = std::iter::from_fn(|| records.read().ok()?).filter(|row| row.len > 0 && !is_remark(row));
+    rows.take(HEAD.0).fold((0, 0, 0), |(rows, all_numbers, all_cells), row| {
         let (numbers, cells) =
-            (record.filled().filter(|cell| numbers::is_number(cell)).count(), record.filled().count());
+            (row.filled().filter(|cell| numbers::is_number(cell)).count(), row.filled().count());
         (rows + usize::from(numbers == cells), all_numbers + numbers, all_cells + cells)
     })
 }

@@ -28,6 +28,8 @@ impl FromStr for Decimal {
 
 impl Decimal {
     fn read(self, cell: &str) -> Option<f32> {
+        // No number is longer, and the groups below take memory.
+        let cell = Some(cell).filter(|cell| cell.len() < 1 << 12)?;
         let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
         let cell = cell.replace('\u{2212}', "-");
         let (whole, fraction) = cell.split_at(cell.find(mark).unwrap_or(cell.len()));

@@ -1,122 +1,112 @@
 //! Cuts text into rows of cells.
 
-use std::io::{self, Chain, Read, Take};
+use std::io::BufRead;
 
-use csv::{ByteRecord, ReaderBuilder, Terminator};
+use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use crate::files::Reason;
 use crate::limits::CSV_ROW_BYTES;
 
-/// A row that is not empty. Its cells are trimmed, and end with the last that holds anything.
+/// A row, other than a blank line.
 #[derive(Default)]
 pub struct Record {
-    /// Where it ends, counted from 1.
-    pub line: u64,
-    pub cells: Vec<String>,
+    /// The lines on which it starts and ends, counted from 1.
+    pub lines: (u64, u64),
+    /// Its trimmed cells, each with a zero byte after it. So it takes about as much memory as its text.
+    pub text: String,
+    /// How many cells it has: in all, and up to the last that holds anything.
+    pub all: usize,
+    pub len: usize,
 }
 
 impl Record {
-    pub fn filled(&self) -> impl Iterator<Item = &str> {
-        self.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())
+    pub fn cells(&self) -> impl Iterator<Item = &str> + Clone {
+        self.text.split('\0').take(self.len)
+    }
+
+    pub fn filled(&self) -> impl Iterator<Item = &str> + Clone {
+        self.cells().filter(|cell| !cell.is_empty())
     }
 
     /// How many empty cells it starts with.
     pub fn indent(&self) -> usize {
-        self.cells.iter().take_while(|cell| cell.is_empty()).count()
+        self.cells().take_while(|cell| cell.is_empty()).count()
     }
 }
-
-/// With a line end added, and a limit on each row.
-type Text<R> = Take<LineFeeds<Chain<R, &'static [u8]>>>;
 
 pub struct Records<R> {
-    reader: csv::Reader<Text<R>>,
-    raw: ByteRecord,
+    text: R,
+    parser: csv_core::Reader,
     /// A run of spaces is one delimiter.
     is_spaced: bool,
-    /// The rows of nothing but empty cells: how many have been passed, and the last.
-    pub hollow: (u64, u64),
+    /// The parser counts only line feeds. These are the lines that have ended in any way, and the last byte.
+    seen: (u64, u8),
 }
 
-impl<R: Read> Records<R> {
+impl<R: BufRead> Records<R> {
     pub fn new(text: R, delimiter: u8) -> Self {
-        let text = LineFeeds { text: text.chain(&b"\r"[..]), after_return: false, has_ended: false }.take(0);
-        let mut builder = ReaderBuilder::new();
-        builder.delimiter(delimiter).terminator(Terminator::Any(b'\n')).has_headers(false).flexible(true);
         Self {
-            reader: builder.from_reader(text),
-            raw: ByteRecord::new(),
+            text,
+            parser: ReaderBuilder::new().delimiter(delimiter).build(),
             is_spaced: delimiter == b' ',
-            hollow: (0, 0),
+            seen: (0, 0),
         }
     }
 
-    /// Reads the next that is neither empty nor a comment. Gives false at the end.
-    pub fn read(&mut self, record: &mut Record) -> Result<bool, Reason> {
+    /// `None` at the end.
+    pub fn read(&mut self) -> Result<Option<Record>, Reason> {
+        let (mut record, mut cell, mut piece, mut bytes) = (Record::default(), Vec::new(), [0; 256], 0);
         loop {
-            let start = self.reader.position().line();
-            self.reader.get_mut().set_limit(CSV_ROW_BYTES);
-            let found = self.reader.read_byte_record(&mut self.raw).map_err(|error| error.to_string())?;
-            if self.reader.get_ref().limit() == 0 {
-                return Err(format!(
-                    "row {start} is longer than the limit of {CSV_ROW_BYTES} bytes: is a quote left open?"
-                ));
-            }
-            if !found {
-                return Ok(false);
-            }
-            // Only a quote that is left open reads past the line feed that was added at the end.
-            if self.reader.get_ref().get_ref().has_ended {
-                return Err(format!("a quote in row {start} or soon after is never closed"));
-            }
-            record.line = self.reader.position().line() - 1;
-            record.cells.clear();
-            for cell in &self.raw {
-                let cell = String::from_utf8_lossy(cell);
-                // The last is how DOS ended a file.
-                let cell =
-                    cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}' | '\x1a'));
-                if !(self.is_spaced && cell.is_empty()) {
-                    record.cells.push(cell.into());
+            let input = self.text.fill_buf().map_err(|error| error.to_string())?;
+            // The parser takes the end of the file for that of a quote. A line end tells them apart.
+            let (result, read, written) =
+                self.parser.read_field(if input.is_empty() { b"\n" } else { input }, &mut piece);
+            let (has_ended, read) = (input.is_empty(), read.min(input.len()));
+            for &byte in &input[..read] {
+                let is_end = byte == b'\r' || byte == b'\n';
+                if !is_end {
+                    record.lines =
+                        (if bytes == 0 { self.seen.0 + 1 } else { record.lines.0 }, self.seen.0 + 1);
                 }
+                bytes += u64::from(!is_end || bytes > 0);
+                self.seen = (self.seen.0 + u64::from(is_end && (self.seen.1, byte) != (b'\r', b'\n')), byte);
             }
-            record
-                .cells
-                .truncate(record.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
-            if record.cells.is_empty()
-                && (self.raw.as_slice().is_empty() || (self.raw.len() > 1 && !self.is_spaced))
-            {
-                self.hollow = (self.hollow.0 + 1, record.line);
-            }
-            let is_comment = |first: &String| first.starts_with("# ") || (self.is_spaced && first == "#");
-            if record.cells.first().is_some_and(|first| !is_comment(first)) {
-                return Ok(true);
+            self.text.consume(read);
+            cell.extend_from_slice(&piece[..written]);
+            let row = record.lines.0;
+            match result {
+                _ if piece[..written].contains(&0) => {
+                    return Err(
+                        "it is neither a .npy file nor text in UTF-8, or in UTF-16 with a byte-order mark"
+                            .into(),
+                    );
+                }
+                _ if bytes > CSV_ROW_BYTES => {
+                    return Err(format!(
+                        "row {row} is longer than the limit of {CSV_ROW_BYTES} bytes: is a quote left open?"
+                    ));
+                }
+                ReadFieldResult::Field { record_end } => {
+                    self.push(&mut record, &String::from_utf8_lossy(&cell));
+                    if record_end {
+                        return Ok(Some(record));
+                    }
+                    cell.clear();
+                }
+                _ if has_ended && bytes > 0 => return Err(format!("a quote in row {row} is never closed")),
+                _ if has_ended => return Ok(None),
+                _ => {}
             }
         }
     }
-}
 
-/// Ends every line with a line feed alone, so that they can be counted.
-struct LineFeeds<R> {
-    text: R,
-    after_return: bool,
-    has_ended: bool,
-}
-
-impl<R: Read> Read for LineFeeds<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let (len, mut kept) = (self.text.read(buffer)?, 0);
-            for index in 0..len {
-                let byte = buffer[index];
-                buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
-                kept += usize::from(!(self.after_return && byte == b'\n'));
-                self.after_return = byte == b'\r';
-            }
-            self.has_ended = len == 0;
-            if kept > 0 || len == 0 {
-                return Ok(kept);
-            }
+    fn push(&self, record: &mut Record, cell: &str) {
+        // The last is how DOS ended a file.
+        let cell = cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}' | '\x1a'));
+        if !(self.is_spaced && cell.is_empty()) {
+            record.text.extend([cell, "\0"]);
+            record.all += 1;
+            record.len = if cell.is_empty() { record.len } else { record.all };
         }
     }
 }

@@ -6,11 +6,12 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Device, Serving};
+use gpu_models::LlamaModel;
 use gpu_tests::data;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Random, TINY};
+use super::{Random, Shape, TINY};
 use crate::harness::{fails_with, tests};
 use crate::programs::{prints, program, refuses, succeeds};
 
@@ -18,6 +19,8 @@ tests! {
     an_unsupported_setting_is_refused_by_name: 1,
     tensors_must_be_those_of_the_config: 1,
     rope_is_read_in_each_spelling: 1,
+    defaults_are_those_of_transformers: 1,
+    the_generation_settings_decide_or_are_refused: 1,
     the_program_prints_text_or_json: 1,
     the_program_names_what_is_wrong: 1,
 }
@@ -39,6 +42,13 @@ async fn an_unsupported_setting_is_refused_by_name(_: Device, mut rng: Rng) -> R
         ("rope_parameters", json!({ "rope_type": "yarn" }), "`rope_type`"),
         ("rope_scaling", json!({ "rope_type": "llama3", "factor": 8 }), "no `low_freq_factor`"),
         ("rope_scaling", json!(2), "`rope_scaling`"),
+        ("rope_parameters", json!({ "full_attention": { "rope_theta": 5.0 } }), "`rope_parameters`"),
+        ("auto_map", json!({ "AutoModelForCausalLM": "own.Model" }), "`auto_map`"),
+        ("is_causal", json!(false), "`is_causal`"),
+        ("layer_types", json!(["sliding_attention"]), "`layer_types`"),
+        ("transformers_weights", json!("other.safetensors"), "`transformers_weights`"),
+        ("tie_word_embeddings", json!("true"), "`tie_word_embeddings`"),
+        ("repetition_penalty", json!(1.1), "`repetition_penalty`"),
         ("head_dim", json!(256), "`head_dim` is 256"),
         ("head_dim", json!(24), "`head_dim` is 24"),
         ("hidden_size", json!(40), "`hidden_size` is 40"),
@@ -86,6 +96,70 @@ async fn rope_is_read_in_each_spelling(device: Device, mut rng: Rng) -> Result<(
     ensure!(logits("rope_parameters", llama3).await? == linear);
     ensure!(logits("rope_scaling", Value::Null).await? != linear);
     Ok(())
+}
+
+async fn defaults_are_those_of_transformers(device: Device, mut rng: Rng) -> Result<()> {
+    let mut model = Random::new(&mut rng, Shape { heads: (16, 8), is_tied: true, ..TINY });
+    let expected = model.start(&device, Serving::new()).await?.logits(&[1, 2, 3]).await?;
+    let embedding = model.tensors.remove("model.embed_tokens.weight");
+    model.tensors.extend(embedding.map(|embedding| ("lm_head.weight".into(), embedding)));
+    (model.config["model_type"], model.config["sliding_window"]) = ("mistral".into(), Value::Null);
+    model.config.as_object_mut().map(|config| config.remove("num_key_value_heads"));
+    let llama = model.start(&device, Serving::new()).await?;
+    ensure!(llama.context() == 131_072 && llama.logits(&[1, 2, 3]).await? == expected);
+    Ok(())
+}
+
+async fn the_generation_settings_decide_or_are_refused(device: Device, _: Rng) -> Result<()> {
+    let folder = tiny_without("generation_config.json")?;
+    let edit = |file: &str, name: &str, value: Value| {
+        let path = folder.path().join(file);
+        let mut json = std::fs::read(&path).map_or(Ok(json!({})), |bytes| serde_json::from_slice(&bytes))?;
+        json[name] = value;
+        anyhow::Ok(std::fs::write(path, json.to_string())?)
+    };
+    let command = |more: &[&str]| {
+        let mut command = llama_on(&device, folder.path(), "x");
+        command.args(["--max-tokens", "3", "--json"]).args(more);
+        command
+    };
+    let tokens = |more: &[&str]| {
+        let object: Value = serde_json::from_str(&succeeds(&mut command(more))?)?;
+        anyhow::Ok(serde_json::from_value::<Vec<u32>>(object["tokens"].clone())?)
+    };
+    let (raw, chat) = (tokens(&[])?, tokens(&["--chat"])?);
+    edit("config.json", "eos_token_id", raw[0].into())?;
+    ensure!(tokens(&[])? == raw[..1]);
+    // This file then says it all, and names no end.
+    edit("generation_config.json", "repetition_penalty", 1.0.into())?;
+    ensure!(tokens(&[])? == raw && raw.len() == 3 && chat.len() == 3);
+    // A token that the prompt does not hold stays the one that it was.
+    let tokenizer: Value = serde_json::from_slice(&std::fs::read(folder.path().join("tokenizer.json"))?)?;
+    let mut vocabulary = tokenizer["model"]["vocab"].as_object().into_iter().flatten();
+    let end = vocabulary.find(|(_, id)| **id == chat[0]).map(|(piece, _)| piece.clone());
+    let template = std::fs::read_to_string(folder.path().join("chat_template.jinja"))?;
+    std::fs::write(folder.path().join("chat_template.jinja"), template.replace("eos_token", "'</s>'"))?;
+    edit("tokenizer_config.json", "eos_token", end.into())?;
+    ensure!(tokens(&["--chat"])? == chat[..1] && tokens(&[])? == raw);
+
+    refuses(command(&["--trace"]).arg(folder.path().join("tokenizer.json")), "would replace")?;
+    for (name, value) in [
+        ("repetition_penalty", json!(5.0)),
+        ("suppress_tokens", json!([1])),
+        ("no_repeat_ngram_size", json!(1)),
+        ("num_beams", json!(4)),
+        ("min_new_tokens", json!(9)),
+        ("bad_words_ids", json!([[1]])),
+        ("sequence_bias", json!([[[1], 9.0]])),
+        ("forced_eos_token_id", json!(0)),
+        ("stop_strings", json!("a")),
+    ] {
+        edit("generation_config.json", name, value)?;
+        fails_with(LlamaModel::load(folder.path()), &format!("generation_config.json: `{name}`"))?;
+        edit("generation_config.json", name, Value::Null)?;
+    }
+    edit("adapter_config.json", "peft_type", "LORA".into())?;
+    fails_with(LlamaModel::load(folder.path()), "an adapter is not applied")
 }
 
 fn llama_on(device: &Device, model: &Path, prompt: &str) -> Command {
