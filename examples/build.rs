@@ -1,5 +1,7 @@
 //! Compiles the kernels for the GPU.
 
 fn main() {
-    gpu_executor_build::kernels();
+    if std::env::var_os("CARGO_FEATURE_KERNELS").is_some() {
+        gpu_executor_build::kernels();
+    }
 }

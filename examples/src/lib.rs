@@ -6,16 +6,25 @@
 #[cfg(not(target_arch = "nvptx64"))]
 extern crate std;
 
+#[cfg(feature = "kernels")]
 pub mod classic;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod cli;
+#[cfg(feature = "kernels")]
 pub mod deadlock;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod demo;
+#[cfg(feature = "kernels")]
 pub mod hello;
-#[cfg(not(target_arch = "nvptx64"))]
+#[cfg(all(feature = "kernels", not(target_arch = "nvptx64")))]
 pub mod network;
+#[cfg(feature = "kernels")]
 pub mod pipeline;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod resident;
+#[cfg(feature = "kernels")]
 pub mod spmv;
+#[cfg(feature = "kernels")]
 pub mod stencil;
+#[cfg(feature = "kernels")]
 pub mod vectors;

@@ -70,7 +70,7 @@ pub mod thread {
 
     /// The lanes of a warp.
     pub fn warp_size() -> u32 {
-        crate::arch::LANES
+        crate::raw::LANES
     }
 
     fn along_y() -> u32 {

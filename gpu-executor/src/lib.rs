@@ -19,6 +19,9 @@
 //! Tasks also spawn **jobs** on the **workers** of a [`Pool`], wait through [`sync`] and [`time`], and combine
 //! their waits through [`future`]. A **plain** kernel has no tasks, and runs once for each [`thread`].
 //!
+//! This page lists what most kernels need. The rest is listed under its layer: [`tile`], [`pipe`], [`memory`], [`task`](mod@task) and
+//! [`raw`], of which each uses only those after it. Their types can be imported from here too, but for the extension points' helpers.
+//!
 //! Built for the host, the same code runs on a simulator. `gpu-host` launches it on either.
 
 #![no_std]
@@ -42,66 +45,53 @@ extern crate std;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod abi;
-mod arch;
-mod atomic;
 pub mod cuda_std;
-mod element;
-mod entry;
-pub mod float;
-pub mod fmt;
-pub mod future;
-mod global;
-mod group;
-mod header;
-#[cfg(not(target_arch = "nvptx64"))]
-mod kernel;
-mod lanes;
-mod member;
-mod message;
-mod pipe;
-mod plain;
-mod probe;
-mod queue;
-mod requests;
-mod role;
-mod shared;
-mod size;
-mod spawn;
+mod halo;
+pub mod memory;
+mod patches;
+pub mod pipe;
+pub mod raw;
 pub mod strip;
 pub mod sync;
-mod task;
-mod tile;
-pub mod time;
-mod unroll;
-mod wait;
+pub mod task;
+pub mod tile;
 
-pub use arch::Lanes;
-pub use atomic::{Atomic, AtomicInteger, Atomics, BlockAtomics, BlockScope, DeviceScope, Scope};
-pub use element::{Element, Float, Scalar};
-pub use float::GpuFloat;
-pub use global::{
-    Chunk, Chunks, ClaimedTile, Claims, Counter, Counters, DisjointSlice, DisjointTiles, Exchange,
-    ExchangeTile, Gathered, GlobalTile, Halo, List, Matrix, Output, OutputTile, OutputTiles, Pairing, Parcel,
-    Picked, PickedTile, Published, Run, Slice, Staging, Tensor, TensorOutput, TensorTile, ThreadTile,
-    Tickets, TileIndex, TileOrder, Totals,
-};
 pub use gpu_executor_macros::{Message, Plain, kernel, task};
-pub use group::{Caller, Group, Warp, Warpgroup};
 pub use half::{bf16, f16};
-#[cfg(not(target_arch = "nvptx64"))]
-pub use kernel::Kernel;
-pub use lanes::{Board, LaneSafe, LaneValue, Posted};
-pub use member::{Urgent, urgent};
-pub use message::{Fields, Message, Plain};
-pub use pipe::{Contents, Paired, Pipe, Receiver, Sender, Side, Slot, Source, Stage, Turn, Turns, Value};
-pub use plain::{PerThread, thread};
-pub use requests::{Answer, Payload, Reply, Request, Requests, Team};
-pub use role::{Roles, Work};
-pub use shared::{Share, Shared};
-pub use spawn::{Aborted, Backlog, Full, Job, JoinHandle, Pool, Serve, Spawner, SpawnerShare, Worker};
-pub use task::{Task, yield_now};
-pub use tile::{
-    Accumulator, ColumnMajor, Columns, Fragment, InFlight, Operand, Order, Product, RegisterTile, Row,
-    RowMajor, RowValues, Tile, TwoInFlight, View, Width,
+pub use halo::Halo;
+#[doc(hidden)]
+pub use memory::{
+    Atomic, AtomicInteger, BlockAtomics, BlockScope, Board, Chunk, Chunks, ClaimedTile, Claims, Counter,
+    DeviceScope, DisjointTiles, Exchange, ExchangeTile, GlobalTile, List, Order, Pairing, Posted, Published,
+    Run, Scope, TensorOutput, TensorTile, ThreadTile, Tickets, TileIndex, Totals, View,
 };
-pub use unroll::unroll;
+#[doc(inline)]
+pub use memory::{
+    Atomics, ColumnMajor, Counters, DisjointSlice, Matrix, Output, OutputTile, OutputTiles, RowMajor, Slice,
+    Staging, Tensor, Tile, TileOrder,
+};
+#[doc(hidden)]
+pub use pipe::{Contents, Gathered, Paired, Picked, PickedTile, Side, Source, Turn, Turns, Value};
+#[doc(inline)]
+pub use pipe::{Pipe, Receiver, Row, Sender, Slot, Stage};
+#[doc(inline)]
+pub use raw::{Element, Float, Lanes, Message, Plain, Scalar, unroll};
+#[doc(hidden)]
+pub use raw::{Fields, LaneSafe, LaneValue};
+#[cfg(not(target_arch = "nvptx64"))]
+#[doc(inline)]
+pub use task::Kernel;
+#[doc(hidden)]
+pub use task::{
+    Aborted, Answer, Backlog, Caller, Full, JoinHandle, Payload, PerThread, Reply, Request, Serve, Shared,
+    SpawnerShare, Team, Urgent, Work, Worker, urgent,
+};
+#[doc(inline)]
+pub use task::{
+    Group, Job, Pool, Requests, Roles, Share, Spawner, Task, Warp, Warpgroup, float, float::GpuFloat, fmt,
+    future, thread, time, yield_now,
+};
+#[doc(inline)]
+pub use tile::{Accumulator, RegisterTile};
+#[doc(hidden)]
+pub use tile::{Columns, Fragment, InFlight, Operand, Parcel, Product, RowValues, TwoInFlight, Width};

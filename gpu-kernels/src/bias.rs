@@ -44,29 +44,24 @@ async fn activate<T: Float>(
     Some(())
 }
 
-macro_rules! kernels {
-    ($($name:ident $type:ty;)*) => {$(
-        #[doc = concat!("`Y = activation(X + bias)` in `", stringify!($type), "`. An empty bias adds nothing.")]
-        #[kernel]
-        pub fn $name(
-            x: Matrix<$type>,
-            bias: Matrix<f32>,
-            activation: Activation,
-            y: Output<$type>,
-            #[shared] pipe: Pipe<Part<$type>, { 8 / size_of::<$type>() as u32 }, Warp, Warpgroup>,
-            #[shared] staging: Share<Staging<4>>,
-        ) -> impl Roles {
-            let (order, [tiles]) = y.deal();
-            let Pipe { sender, receivers: [receiver] } = pipe;
-            (
-                Warp::role(move |warp| load(warp, x, order, warp.take(sender))),
-                Warpgroup::role(move |group| {
-                    let (tiles, pipe, staging) = group.take((tiles, receiver, staging));
-                    activate(group, (bias, activation), tiles, pipe, staging)
-                }),
-            )
-        }
-    )*};
+/// An empty bias adds nothing.
+#[kernel(T = [bf16, f16], STAGES = 4)]
+#[kernel(T = f32, STAGES = 2)]
+pub fn bias<T: Float, const STAGES: u32>(
+    x: Matrix<T>,
+    bias: Matrix<f32>,
+    activation: Activation,
+    y: Output<T>,
+    #[shared] pipe: Pipe<Part<T>, STAGES, Warp, Warpgroup>,
+    #[shared] staging: Share<Staging<4>>,
+) -> impl Roles {
+    let (order, [tiles]) = y.deal();
+    let Pipe { sender, receivers: [receiver] } = pipe;
+    (
+        Warp::role(move |warp| load(warp, x, order, warp.take(sender))),
+        Warpgroup::role(move |group| {
+            let (tiles, pipe, staging) = group.take((tiles, receiver, staging));
+            activate(group, (bias, activation), tiles, pipe, staging)
+        }),
+    )
 }
-
-kernels! { bias_bf16 bf16; bias_f16 f16; bias_f32 f32; }

@@ -7,6 +7,9 @@
 //! The runtime, not a future, owns whatever the GPU may still touch. So dropping or forgetting any future
 //! here is safe and never waits for the device, and later work on the same buffers waits its turn.
 
+// Each of these uses only those before it: error, sync, report, driver, runtime, device, op, buffer, argument, launch,
+// resident, debug.
+
 /// Calls a macro for each size of tuple, with three type names and an index for each field.
 macro_rules! each_tuple {
     ($apply:ident) => {
@@ -21,45 +24,28 @@ macro_rules! each_tuple {
 }
 
 mod argument;
-mod backlog;
 mod buffer;
-mod counters;
-mod create;
 mod debug;
 mod device;
 mod driver;
 mod error;
-mod exchange;
-mod foreign;
-mod grid;
-mod list;
+mod launch;
 mod op;
-mod partition;
-mod payload;
-mod relay;
+mod report;
 mod resident;
 mod runtime;
-mod slice;
 mod sync;
-mod tensor;
-mod transfer;
-mod window;
 
-pub use argument::Argument;
-pub use backlog::BacklogBuffer;
-pub use buffer::{Buffer, Layout};
-pub use counters::CountersBuffer;
-pub use create::{Numeric, Real};
-pub use debug::{Cause, Hang, HungTask, SeedFailure, Timeline, Trace, Tracing, for_each_seed};
-pub use device::{Backend, Device, Simulator};
-pub use error::{Error, Panic, Result};
-pub use exchange::ExchangeBuffer;
-pub use grid::{Grid, LaunchConfig, Launchable, PerTile};
-pub use list::ListBuffer;
-pub use op::{Context, DeviceFuture, DeviceOp, Graph, Input, Inputs, Policy, SharedOp, Stream, Zip, value};
-pub use partition::Partition;
-pub use payload::Rows;
-pub use relay::RelayBuffer;
+pub use argument::{
+    Argument, BacklogBuffer, CountersBuffer, ExchangeBuffer, ListBuffer, Partition, RelayBuffer, Rows,
+    TensorView, Window,
+};
+pub use buffer::{Buffer, Layout, Numeric, Real};
+pub use debug::{SeedFailure, Trace, Tracing, for_each_seed};
+pub use device::{Backend, Device};
+pub use driver::Simulator;
+pub use error::{Cause, Error, Hang, HungTask, Panic, Result};
+pub use launch::{Context, Grid, Input, Inputs, LaunchConfig, Launchable, PerTile};
+pub use op::{DeviceFuture, DeviceOp, Graph, Policy, SharedOp, Stream, Zip, value};
+pub use report::Timeline;
 pub use resident::{DevicePool, Lease, Replies, Resident, Serving, Statistics};
-pub use tensor::TensorView;
-pub use window::Window;

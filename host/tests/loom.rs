@@ -3,7 +3,7 @@
 
 #![allow(dead_code)]
 
-#[path = "../src/resident/call.rs"]
+#[path = "../src/runtime/call.rs"]
 mod call;
 #[path = "../src/runtime/reactor.rs"]
 mod reactor;
@@ -20,6 +20,10 @@ use loom::thread;
 use reactor::Reactor;
 use rings::{Mapped, Message, Rings, Seats};
 use sync::{Arc, AtomicBool, AtomicU32, AtomicU64};
+
+mod runtime {
+    pub(crate) use super::call;
+}
 
 mod sync {
     pub use std::sync::Arc;

@@ -1,7 +1,8 @@
 //! `cargo xtask check-kernels`.
 
+use std::fs;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anstream::println;
 use anyhow::{Context, Result, ensure};
@@ -21,21 +22,31 @@ const PLANTED: [(&str, &str); 4] = [
     ("undefined_symbol", "undefined symbol"),
 ];
 
+const TARGETS: [&str; 6] = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"];
+
 pub fn kernels(cargo: &Cargo, package: Option<&str>) -> Result<()> {
     cargo.toolchain()?;
     let tools = setup::machine_code_tools()?;
     println!(
-        "{:28}{:>8}{:>11}{:>9}{:>7}{:>7}{:>5}",
-        "kernel", "threads", "registers", "shared", "stack", "HGMMA", "TMA"
+        "{:52}{:>8}{:>11}{:>9}{:>7}{:>8}{:>7}{:>5}",
+        "kernel", "threads", "registers", "shared", "stack", "spills", "HGMMA", "TMA"
     );
     let mut failed = 0;
     for package in package.map_or(KERNEL_CRATES.to_vec(), |package| vec![package]) {
         for mut report in reports(cargo, &tools, package)? {
             let Report {
-                ref name, threads, registers, shared_bytes, stack_bytes, multiplies, copies, ..
+                ref name,
+                threads,
+                registers,
+                shared_bytes,
+                stack_bytes,
+                spilled_bytes,
+                multiplies,
+                copies,
+                ..
             } = report;
             println!(
-                "{name:28}{threads:8}{registers:11}{shared_bytes:9}{stack_bytes:7}{multiplies:7}{copies:5}"
+                "{name:52}{threads:8}{registers:11}{shared_bytes:9}{stack_bytes:7}{spilled_bytes:8}{multiplies:7}{copies:5}"
             );
             if SLOW_BY_DESIGN.contains(&name.as_str()) && multiplies > 0 {
                 continue;
@@ -46,7 +57,7 @@ pub fn kernels(cargo: &Cargo, package: Option<&str>) -> Result<()> {
                 .into_iter()
                 .any(is_shipped);
             if on_tensor_cores && (multiplies == 0 || copies == 0) {
-                report.problems.push("does not use both the tensor cores and the copy engine".into());
+                report.problems.push("does not use both the tensor cores and TMA".into());
             }
             report.problems.iter().for_each(|problem| println!("  FAILED: it {problem}"));
             failed += usize::from(!report.problems.is_empty());
@@ -60,6 +71,32 @@ pub fn kernels(cargo: &Cargo, package: Option<&str>) -> Result<()> {
             .args(["--quiet", "--workspace", "--test", "toolchain", "--", "--ignored"])
             .env("PTXAS", &tools.ptxas))?;
     }
+    Ok(())
+}
+
+/// As the driver gets them: for Hopper as they are, and lowered for every other.
+pub fn targets(cargo: &Cargo) -> Result<()> {
+    cargo.toolchain()?;
+    let (tools, folder) = (setup::machine_code_tools()?, tempfile::tempdir()?);
+    let modules = ["gpu-kernels", "gpu-examples"]
+        .map(|package| Ok(gpu_executor_build::ptx_files(&out_dir(cargo, package)?)?));
+    let modules = modules.into_iter().collect::<Result<Vec<_>>>()?.concat();
+    let lowered = folder.path().join("lowered.ptx");
+    for module in &modules {
+        let text = gpu_executor_ptx::lower(&fs::read_to_string(module)?);
+        fs::write(&lowered, text.with_context(|| module.display().to_string())?)?;
+        let start = |target: &str| {
+            let mut ptxas = Command::new(&tools.ptxas);
+            ptxas.args(["-arch", target, "-o"]).arg(folder.path().join(target));
+            ptxas.arg(if target == "sm_90a" { module } else { &lowered }).spawn()
+        };
+        // All are waited for, whichever fails.
+        let ends = TARGETS.map(start).map(|ptxas| ptxas?.wait());
+        for (target, end) in TARGETS.iter().zip(ends) {
+            ensure!(end?.success(), "{} does not assemble for {target}", module.display());
+        }
+    }
+    println!("All {} kernels assemble for {}.", modules.len(), TARGETS.join(", "));
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{Cargo, root, run, target_dir};
 
-const LIMIT_BYTES: u64 = 50 << 20;
+const LIMIT_BYTES: u64 = 35 << 20;
 
 /// `STAMP` tells this build's programs from another's.
 const SCRIPT: &str = r#"#!/bin/sh
@@ -27,29 +27,32 @@ fi
 exec "$home/NAME" "$@"
 "#;
 
-pub fn pack(cargo: &Cargo) -> Result<()> {
+/// Packs the programs that are `named`, or else all.
+pub fn pack(cargo: &Cargo, named: &[String]) -> Result<()> {
     // Without GPU code the folder would be of no use.
     cargo.toolchain()?;
-    run(cargo.command("build").args([
-        "--release",
-        "--package",
-        "gpu-examples",
-        "--package",
-        "gpu-tests",
-        "--bins",
-    ]))?;
     let mut programs = Vec::new();
     for folder in ["examples/src/bin", "tests/src/bin"] {
         for source in fs::read_dir(root().join(folder))? {
             programs.push(Path::new(&source?.file_name()).with_extension(""));
         }
     }
-    match cargo.with_cust("build") {
-        Ok(mut build) => {
+    for name in named {
+        let known = Vec::from_iter(programs.iter().map(|program| program.to_string_lossy())).join(", ");
+        ensure!(programs.contains(&name.into()), "there is no program `{name}`: use {known}");
+    }
+    programs.retain(|program| named.is_empty() || named.iter().any(|name| program == Path::new(name)));
+    programs.sort();
+    let mut build = cargo.command("build");
+    build.args(["--release", "--package=gpu-examples", "--package=gpu-tests"]);
+    run(build.args(programs.iter().flat_map(|program| [Path::new("--bin"), program])))?;
+    match named.is_empty().then(|| cargo.with_cust("build")) {
+        None => {}
+        Some(Ok(mut build)) => {
             run(build.arg("--release"))?;
             programs.push("gpu-cust".into());
         }
-        Err(error) => eprintln!("warning: gpu-cust is left out: {error:#}"),
+        Some(Err(error)) => eprintln!("warning: gpu-cust is left out: {error:#}"),
     }
 
     let dist = root().join("dist");
@@ -63,7 +66,7 @@ pub fn pack(cargo: &Cargo) -> Result<()> {
     let archive = dist.join("programs.tar.xz");
     let mut tar = Command::new("tar");
     // Its window reaches from one program to the next, which have much in common.
-    tar.env("XZ_OPT", "--lzma2=preset=1,dict=32MiB")
+    tar.env("XZ_OPT", "--lzma2=preset=4,dict=128MiB")
         .arg("-cJf")
         .arg(&archive)
         .arg("-C")
@@ -79,10 +82,7 @@ pub fn pack(cargo: &Cargo) -> Result<()> {
         fs::write(dist.join(&program), script.replace("NAME", &program.to_string_lossy()))?;
     }
     ensure!(bytes < LIMIT_BYTES, "dist/ has {bytes} bytes, and must stay under {LIMIT_BYTES}");
-    println!(
-        "dist/ has {:.1} MiB. On a machine with a GPU, run dist/gpu-tests.",
-        bytes as f64 / f64::from(1 << 20)
-    );
+    println!("dist/ has {:.1} MiB. Copy it to a machine with a GPU.", bytes as f64 / f64::from(1 << 20));
     Ok(())
 }
 

@@ -15,7 +15,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 /// The crates whose kernels must pass the machine-code check.
-const KERNEL_CRATES: [&str; 4] = ["gpu-kernels", "gpu-examples", "gpu-bench-kernels", "gpu-test-kernels"];
+const KERNEL_CRATES: [&str; 5] =
+    ["gpu-kernels", "gpu-examples", "gpu-bench-kernels", "gpu-extension", "gpu-test-kernels"];
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
@@ -37,6 +38,10 @@ enum Task {
         #[arg(short, long)]
         package: Option<String>,
     },
+    /// Assemble every shipped kernel for each GPU from Ampere to Blackwell
+    CheckTargets,
+    /// Build and run the template with the newest Rust on conda-forge
+    CheckNewestRust,
     /// Run the benchmarks, on a GPU
     #[command(disable_help_flag = true)]
     Bench {
@@ -54,10 +59,13 @@ enum Task {
     /// Draw the results of the benchmarks as an SVG picture
     Chart(chart::Options),
     /// Put the programs, the GPU tests and their data in dist/, for a machine without Rust
-    Dist,
+    Dist {
+        /// Only these, such as `gpu-mlp bench`
+        programs: Vec<String>,
+    },
     /// Build and lint the `cust` feature, which needs parts of the CUDA toolkit
     CheckCust,
-    /// Build and run the template outside this checkout, from packages and from a git URL
+    /// Build and run the template outside this checkout, from packages and from a git URL, and the released one too
     CheckTemplate,
     /// Check formatting, and run clippy for the host and for the GPU
     Lint,
@@ -74,10 +82,14 @@ fn perform(task: Task) -> Result<ExitCode> {
     let cargo = Cargo { rust_src: setup::rust_src() };
     match task {
         Task::Run { program, arguments } => {
-            return cargo.run("gpu-examples", &format!("gpu-{program}"), &arguments);
+            return cargo.run_example(&program, &arguments);
         }
-        Task::Bench { arguments } => return cargo.run("gpu-tests", "bench", &arguments),
-        Task::Stress { arguments } => return cargo.run("gpu-tests", "stress", &arguments),
+        Task::Bench { arguments } => {
+            return cargo.run("release", &["--package=gpu-tests"], "bench", &arguments);
+        }
+        Task::Stress { arguments } => {
+            return cargo.run("release", &["--package=gpu-tests"], "stress", &arguments);
+        }
         Task::Draw(options) => draw::picture(&options)?,
         Task::Chart(options) => chart::picture(&options)?,
         Task::Test => {
@@ -96,7 +108,9 @@ fn perform(task: Task) -> Result<ExitCode> {
         }
         Task::New(options) => template::new(&options)?,
         Task::CheckTemplate => template::check(&cargo)?,
-        Task::Dist => dist::pack(&cargo)?,
+        Task::Dist { programs } => dist::pack(&cargo, &programs)?,
+        Task::CheckTargets => check::targets(&cargo)?,
+        Task::CheckNewestRust => template::check_newest_rust()?,
         Task::Lint => {
             run(cargo.command("fmt").args(["--all", "--check"]))?;
             run(cargo.command("fmt").args(["--manifest-path=template/Cargo.toml", "--check"]))?;
@@ -154,12 +168,29 @@ impl Cargo {
             .context("this needs the source of Rust's standard library: run `rustup component add rust-src`")
     }
 
+    /// Builds only what the program will use.
+    fn run_example(&self, program: &str, arguments: &[String]) -> Result<ExitCode> {
+        let options = ["--package=gpu-examples", "--no-default-features"];
+        let is_common = |argument: &String| {
+            ["--backend", "--deadline", "--trace"].iter().any(|flag| argument.starts_with(flag))
+        };
+        if program == "demo"
+            || (program == "mlp" && arguments.iter().filter(|word| word.starts_with('-')).all(is_common))
+        {
+            return self.run("dev", &options, "gpu-demo", arguments);
+        }
+        let own =
+            if ["attention", "experts", "llama", "mlp"].contains(&program) { program } else { "kernels" };
+        let features =
+            format!("--features={own}{}", if may_download(program, arguments) { ",hub" } else { "" });
+        self.run("release", &[&options[..], &[&features]].concat(), &format!("gpu-{program}"), arguments)
+    }
+
     /// Runs a program in the caller's folder, and ends as it ends.
-    fn run(&self, package: &str, program: &str, arguments: &[String]) -> Result<ExitCode> {
-        let mut build = self.command("build");
-        build.args(["--release", "--package", package, "--bin", program]);
-        run(build.args((!may_download(program, arguments)).then_some("--no-default-features")))?;
-        let status = Command::new(target_dir().join("release").join(program)).args(arguments).status()?;
+    fn run(&self, profile: &str, options: &[&str], program: &str, arguments: &[String]) -> Result<ExitCode> {
+        run(self.command("build").args(["--profile", profile, "--bin", program]).args(options))?;
+        let folder = target_dir().join(if profile == "dev" { "debug" } else { profile });
+        let status = Command::new(folder.join(program)).args(arguments).status()?;
         Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
     }
 }
@@ -168,7 +199,7 @@ impl Cargo {
 fn may_download(program: &str, arguments: &[String]) -> bool {
     let mut words = arguments.iter().flat_map(|argument| argument.splitn(2, '='));
     let source = words.find(|word| ["--weights", "--model"].contains(word)).and_then(|_| words.next());
-    source.map_or(program == "gpu-llama", |source| !Path::new(source).exists())
+    source.map_or(program == "llama", |source| !Path::new(source).exists())
 }
 
 fn run(command: &mut Command) -> Result<()> {

@@ -40,6 +40,13 @@ pub fn machine_code_tools() -> Result<Tools> {
     Ok(Tools { ptxas: bin.join("ptxas"), nvdisasm: Some(bin.join("nvdisasm")) })
 }
 
+/// The prefix of the newest Rust on conda-forge, with its source.
+pub fn newest_rust() -> Result<PathBuf> {
+    // What was the newest may be no longer.
+    let _ = std::fs::remove_dir_all(target_dir().join("tools/newest-rust"));
+    conda("newest-rust", &["rust", "rust-src"])
+}
+
 /// A CUDA toolkit, or as much of one as it takes to link against the driver.
 pub fn driver_stub() -> Result<PathBuf> {
     let own = std::env::var_os("CUDA_LIBRARY_PATH").map(PathBuf::from);

@@ -6,14 +6,26 @@ use std::process::{Command, Stdio};
 
 use anstream::{print, println};
 use anyhow::{Context, Result, ensure};
+use gpu_executor_build::RUST_SRC_VARIABLE;
 
-use crate::{Cargo, root, run, target_dir};
+use crate::{Cargo, root, run, setup, target_dir};
 
 const FILES: [&str; 5] = [".gitignore", "Cargo.toml", "build.rs", "src/lib.rs", "src/main.rs"];
 /// The folders of the crates that the template names.
 const DEPENDENCIES: [&str; 3] = ["gpu-executor", "gpu-executor/build", "host"];
-const PACKAGES: [&str; 6] =
-    ["gpu-executor", "gpu-executor-build", "gpu-executor-macros", "gpu-host", "gpu-kernels", "gpu-models"];
+const PACKAGES: [&str; 9] = [
+    "gpu-executor",
+    "gpu-executor-abi",
+    "gpu-executor-build",
+    "gpu-executor-macros",
+    "gpu-executor-ptx",
+    "gpu-executor-sim",
+    "gpu-host",
+    "gpu-kernels",
+    "gpu-models",
+];
+/// The template of the first release, which must go on working unchanged.
+const RELEASED: &str = "tests/released-template";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
@@ -26,17 +38,23 @@ pub struct Options {
 }
 
 pub fn new(Options { folder, git }: &Options) -> Result<()> {
-    let quoted = |text: &str| serde_json::Value::from(text);
-    copy(folder, |inner| match git {
-        Some(url) => format!("git = {}", quoted(url)),
-        None => format!("path = {}", quoted(&root().join(inner).to_string_lossy())),
+    copy("template", folder, |inner| {
+        git.as_ref().map_or_else(|| by_path(inner), |url| format!("git = {}", quoted(url)))
     })?;
     println!("Wrote {}. In there, try `cargo run` and `cargo test`.", folder.display());
     Ok(())
 }
 
+fn quoted(text: &str) -> serde_json::Value {
+    text.into()
+}
+
+fn by_path(folder: &str) -> String {
+    format!("path = {}", quoted(&root().join(folder).to_string_lossy()))
+}
+
 /// `source` says where the crate of each folder comes from.
-fn copy(to: &Path, source: impl Fn(&str) -> String) -> Result<()> {
+fn copy(template: &str, to: &Path, source: impl Fn(&str) -> String) -> Result<()> {
     ensure!(
         !fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()),
         "{} is not empty",
@@ -44,7 +62,7 @@ fn copy(to: &Path, source: impl Fn(&str) -> String) -> Result<()> {
     );
     fs::create_dir_all(to.join("src")).with_context(|| format!("cannot create {}", to.display()))?;
     for file in FILES {
-        let mut text = fs::read_to_string(root().join("template").join(file))?;
+        let mut text = fs::read_to_string(root().join(template).join(file))?;
         for folder in DEPENDENCIES {
             text = text.replace(&format!("path = \"../{folder}\""), &source(folder));
         }
@@ -53,23 +71,52 @@ fn copy(to: &Path, source: impl Fn(&str) -> String) -> Result<()> {
     Ok(())
 }
 
-/// Builds, runs and tests the template in a temporary folder: from packages, and from a git URL. Its programs stay in
+/// Builds, runs and tests the template in a temporary folder: from packages, and from a git URL. Then it does so for the
+/// released one, in both of cargo's layouts. The programs stay in
 /// `target/template`, to be run on a GPU too.
 pub fn check(cargo: &Cargo) -> Result<()> {
     cargo.toolchain()?;
     let outside = tempfile::tempdir()?;
     let [from_packages, from_git] = ["from-packages", "from-git"].map(|name| outside.path().join(name));
 
-    copy(&from_packages, |_| format!("version = \"{VERSION}\""))?;
+    copy("template", &from_packages, |_| format!("version = \"{VERSION}\""))?;
     let manifest = fs::read_to_string(from_packages.join("Cargo.toml"))? + &unpack(cargo, outside.path())?;
     fs::write(from_packages.join("Cargo.toml"), manifest)?;
-    try_out(cargo, &from_packages)?;
+    try_out(in_project(cargo, &from_packages, "run"), &from_packages)?;
     run(in_project(cargo, &from_packages, "test").args(["--bin", "my-kernels"]))?;
     run(in_project(cargo, &from_packages, "clippy").args(["--all-targets", "--", "-Dwarnings"]))?;
 
     let url = format!("file://{}", commit_copy(outside.path())?.display());
     new(&Options { folder: from_git.clone(), git: Some(url) })?;
-    try_out(cargo, &from_git)
+    try_out(in_project(cargo, &from_git, "run"), &from_git)?;
+
+    let [released, new_layout] = ["released", "new-layout"].map(|name| outside.path().join(name));
+    copy(RELEASED, &released, by_path)?;
+    try_out(in_project(cargo, &released, "run"), &released)?;
+    copy(RELEASED, &new_layout, by_path)?;
+    let mut command = in_project(cargo, &new_layout, "run");
+    command.envs([("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT", "true"), ("RUSTC_BOOTSTRAP", "1")]);
+    try_out(command, &new_layout)
+}
+
+pub fn check_newest_rust() -> Result<()> {
+    let (outside, prefix) = (tempfile::tempdir()?, setup::newest_rust()?);
+    let (project, rustc) = (outside.path().join("newest-rust"), prefix.join("bin/rustc"));
+    run(Command::new(&rustc).arg("--version"))?;
+    copy("template", &project, by_path)?;
+    let mut command = Command::new(prefix.join("bin/cargo"));
+    command
+        .args(["run", "--quiet"])
+        .current_dir(&project)
+        .env("RUSTC", rustc)
+        .env("CARGO", prefix.join("bin/cargo"));
+    command.env(RUST_SRC_VARIABLE, prefix.join("lib/rustlib/src/rust/library"));
+    command.env("CARGO_TARGET_DIR", users_target()).env("GPU_EXECUTOR_MACHINE_CODE", "deny");
+    command.env(
+        "CUDA_HOME",
+        setup::machine_code_tools()?.ptxas.ancestors().nth(2).context("ptxas is in no toolkit")?,
+    );
+    try_out(command, &project)
 }
 
 /// Packs the library's crates and unpacks them, and gives what has a project use those.
@@ -102,9 +149,9 @@ fn commit_copy(parent: &Path) -> Result<PathBuf> {
     Ok(repository)
 }
 
-fn try_out(cargo: &Cargo, project: &Path) -> Result<()> {
+fn try_out(mut cargo_run: Command, project: &Path) -> Result<()> {
     fs::copy(root().join("Cargo.lock"), project.join("Cargo.lock"))?;
-    let output = in_project(cargo, project, "run").stderr(Stdio::inherit()).output()?;
+    let output = cargo_run.stderr(Stdio::inherit()).output()?;
     let text = String::from_utf8_lossy(&output.stdout);
     print!("{text}");
     ensure!(output.status.success() && project.join("trace.json").is_file(), "the template failed");

@@ -64,7 +64,7 @@ async fn run(options: Options) -> Result<()> {
         Ok(llama.shutdown().await?)
     };
     let target = options.target.clone().with_status_on_stderr().with_quick_simulator();
-    target.run(gpu_kernels::llama::llama_compact(), program).await
+    target.run(gpu_kernels::llama::llama::<2>(), program).await
 }
 
 async fn generate(llama: &Llama, tokenizer: &Tokenizer, prompt: &[u32], options: &Options) -> Result<()> {

@@ -1,12 +1,16 @@
 //! The second build of a kernel crate: for the GPU.
 
-use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{env, fs};
 
 use serde_json::Value;
 
+use crate::error::{Error, Result, about};
+use crate::errors;
 use crate::project::{self, Project};
-use crate::{Error, Result, TARGET, Toolchain, about};
+use crate::toolchain::{TARGET, Toolchain};
 
 /// Device code is optimized whatever the host's profile. Fat LTO gives one PTX file with no linker.
 const PROFILE: [&str; 9] = [
@@ -22,8 +26,7 @@ const PROFILE: [&str; 9] = [
 ];
 
 /// Futures reach registers only if everything is inlined, and nested ones only on a second pass.
-const FINAL_FLAGS: [&str; 7] = [
-    "--emit=asm,llvm-ir",
+const FINAL_FLAGS: [&str; 6] = [
     "-Cpasses=default<O3>",
     "-Cllvm-args=-inline-threshold=100000",
     // Stores to two fields of a future would become one to either, which keeps all of it in memory.
@@ -41,42 +44,39 @@ pub struct Compiled {
     pub inputs: Vec<PathBuf>,
 }
 
-pub fn compile(toolchain: &Toolchain, out_dir: &Path) -> Result<Compiled> {
+/// Fails if the host's build could not report why. Otherwise it gives the kernels, or the [`errors`] for that.
+pub fn compile(toolchain: &Toolchain, target_dir: &Path) -> Result<std::result::Result<Compiled, String>> {
     let executor = project::executor()?;
-    let target_dir = target_dir(out_dir);
-    fs::create_dir_all(&target_dir).map_err(about(&target_dir))?;
+    fs::create_dir_all(target_dir).map_err(about(target_dir))?;
     // Cargo's own lock ends before the output has been read.
-    let lock = fs::File::create(target_dir.join("kernels.lock")).map_err(about(&target_dir))?;
-    lock.lock().map_err(about(&target_dir))?;
+    let lock = fs::File::create(target_dir.join("kernels.lock")).map_err(about(target_dir))?;
+    lock.lock().map_err(about(target_dir))?;
 
-    let project = Project::of_this_crate(&target_dir)?;
+    let project = Project::of_this_crate(target_dir)?;
+    let emitted = emitted(target_dir, &project)?;
     let mut cargo = toolchain.cargo("rustc");
     cargo.args(["--lib", "--crate-type=staticlib", "--profile=device", "--quiet"]);
-    cargo.arg("--message-format=json-render-diagnostics").arg("--target-dir").arg(&target_dir);
+    cargo.arg("--message-format=json").arg("--target-dir").arg(target_dir);
     cargo.current_dir(&project.folder).args(&project.arguments);
     cargo.args(PROFILE.map(|setting| format!("--config=profile.device.{setting}")));
-    let output = cargo.arg("--").args(FINAL_FLAGS).output();
-    let output = output.map_err(|error| Error(format!("cannot run cargo: {error}")))?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    // The compiler's advice to install or build `std` leads nowhere.
-    let misleads =
-        |line: &&str| ["-Zbuild-std", "rustup target add"].iter().any(|words| line.contains(words));
-    said.lines().filter(|line| !misleads(line)).for_each(|line| eprintln!("{line}"));
-    if !output.status.success() {
-        return Err(Error(format!("the kernels do not compile for {TARGET}: {}", cure(&said))));
-    }
+    cargo.arg("--").args(FINAL_FLAGS).arg(format!("--emit=asm={0}.s,llvm-ir={0}.ll", emitted.display()));
+    let output = cargo.output().map_err(|error| Error(format!("cannot run cargo: {error}")))?;
 
     let messages = String::from_utf8_lossy(&output.stdout);
-    let artifacts: Vec<Value> =
-        (messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()))
-            .filter(|message| message["reason"] == "compiler-artifact")
-            .collect();
+    let messages: Vec<Value> = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let with_reason = |reason| messages.iter().filter(move |message| message["reason"] == reason);
+    if !output.status.success() {
+        let diagnostics: Vec<_> =
+            with_reason("compiler-message").map(|message| &message["message"]).collect();
+        return failure(&diagnostics, &String::from_utf8_lossy(&output.stderr)).map(Err);
+    }
+    let artifacts: Vec<_> = with_reason("compiler-artifact").cloned().collect();
     check_same_executor(&artifacts, &executor)?;
     let archive = artifacts.last().and_then(|artifact| artifact["filenames"][0].as_str()).map(PathBuf::from);
     let archive = archive.ok_or_else(|| Error("cargo reported no library for the GPU".into()))?;
 
     let mut inputs = dependencies(&read(&archive.with_extension("d"))?);
-    inputs.retain(|input| !input.starts_with(&target_dir));
+    inputs.retain(|input| !input.starts_with(target_dir));
     inputs.extend(
         artifacts.iter().filter_map(|artifact| artifact["manifest_path"].as_str().map(PathBuf::from)),
     );
@@ -84,20 +84,29 @@ pub fn compile(toolchain: &Toolchain, out_dir: &Path) -> Result<Compiled> {
     inputs.sort();
     inputs.dedup();
 
-    let emitted = emitted_beside(&archive)?;
-    Ok(Compiled { ptx: read(&emitted)?, llvm_ir: read(&emitted.with_extension("ll"))?, inputs })
+    let (ptx, llvm_ir) = (read(&emitted.with_extension("s"))?, read(&emitted.with_extension("ll"))?);
+    Ok(Ok(Compiled { ptx, llvm_ir, inputs }))
 }
 
-/// What to do about cargo's errors, if they come from how the project is laid out.
-fn cure(errors: &str) -> &'static str {
-    if errors.contains("no library targets") {
+fn failure(diagnostics: &[&Value], cargo_said: &str) -> Result<String> {
+    let rendered = diagnostics.iter().filter_map(|diagnostic| diagnostic["rendered"].as_str());
+    let said: String = rendered.chain([cargo_said]).collect();
+    let errors = errors::of_compiler(diagnostics);
+    let cure = if said.contains("no library targets") {
         "they belong in the package's library, so move them to src/lib.rs"
-    } else if ["std", "alloc"].iter().any(|name| errors.contains(&format!("can't find crate for `{name}`"))) {
+    } else if ["std", "alloc"].iter().any(|name| said.contains(&format!("can't find crate for `{name}`"))) {
         "the GPU has only `core`. Start src/lib.rs with `#![no_std]`, and list what only the host uses, such as gpu-host \
          and tokio, under `[target.'cfg(not(target_arch = \"nvptx64\"))'.dependencies]`"
-    } else {
+    } else if errors.is_empty() || project::is_fetched()? {
         "see the errors above"
-    }
+    } else {
+        return Ok(errors);
+    };
+    // The compiler's advice to install or build `std` leads nowhere.
+    let misleads =
+        |line: &&str| ["-Zbuild-std", "rustup target add"].iter().any(|words| line.contains(words));
+    said.lines().filter(|line| !misleads(line)).for_each(|line| eprintln!("{line}"));
+    Err(Error(format!("the kernels do not compile for {TARGET}: {cure}")))
 }
 
 /// The host encodes a kernel's arguments, so both builds must have the same idea of them.
@@ -116,26 +125,27 @@ fn check_same_executor(artifacts: &[Value], wanted: &Path) -> Result<()> {
 }
 
 /// One folder for all kernel crates and host profiles, so that `core` is built once.
-fn target_dir(out_dir: &Path) -> PathBuf {
+pub fn target_dir(out_dir: &Path) -> PathBuf {
     let host_target_dir = out_dir.ancestors().find(|folder| folder.join("CACHEDIR.TAG").is_file());
     host_target_dir.unwrap_or(out_dir).join("gpu-executor")
 }
 
-/// The assembly that rustc wrote with this archive. Cargo does not report it, and it has a hash in its
-/// name, so it is found through the archive's twin under `deps`.
-fn emitted_beside(archive: &Path) -> Result<PathBuf> {
-    let deps = archive.with_file_name("deps");
-    let prefix = format!("{}-", archive.file_stem().unwrap_or_default().display());
-    let wanted = fs::read(archive).map_err(about(archive))?;
-    for entry in fs::read_dir(&deps).map_err(about(&deps))?.flatten() {
-        let name = entry.file_name().display().to_string();
-        if let Some(stem) = name.strip_suffix(".a").filter(|stem| stem.starts_with(&prefix))
-            && fs::read(entry.path()).is_ok_and(|bytes| bytes == wanted)
-        {
-            return Ok(deps.join(format!("{}.s", &stem["lib".len()..])));
-        }
-    }
-    Err(Error(format!("rustc left no PTX in {}", deps.display())))
+/// Where rustc is to write the PTX and the LLVM IR, less their extensions. Cargo reports neither.
+///
+/// The name is new if they are missing, so that cargo, which knows only its own files, compiles again.
+fn emitted(target_dir: &Path, project: &Project) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    (target_dir, &project.folder, &project.arguments).hash(&mut hasher);
+    // `--emit` would split the path at a comma.
+    let above = if target_dir.to_string_lossy().contains(',') { env::temp_dir() } else { target_dir.into() };
+    let folder = above.join(format!("kernels-{:x}", hasher.finish()));
+    fs::create_dir_all(&folder).map_err(about(&folder))?;
+    let mut earlier =
+        fs::read_dir(&folder).map_err(about(&folder))?.flatten().map(|entry| entry.path().with_extension(""));
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+    let is_whole =
+        |path: &PathBuf| ["s", "ll"].iter().all(|extension| path.with_extension(extension).is_file());
+    Ok(earlier.find(is_whole).unwrap_or_else(|| folder.join(now.to_string())))
 }
 
 /// The inputs in a rule of a makefile, where a space in a path follows a backslash.

@@ -5,7 +5,7 @@ use std::process::{Command, Output};
 use std::sync::Mutex;
 use std::{env, fmt, thread};
 
-use crate::{Error, Result, about, ptx};
+use crate::error::{Error, Result, about};
 
 /// NVIDIA's assembler and disassembler.
 pub struct Tools {
@@ -44,9 +44,11 @@ pub struct Report {
     pub shared_bytes: u32,
     /// Local memory of a lane, which is where a state machine may live.
     pub stack_bytes: u32,
+    /// How much of that a lane stores there for want of registers.
+    pub spilled_bytes: u32,
     /// How many tensor-core instructions (`HGMMA`) it has.
     pub multiplies: usize,
-    /// How many instructions have the copy engine move a box.
+    /// How many instructions have TMA move a box.
     pub copies: usize,
     /// What is wrong with it, each with the likely cause.
     pub problems: Vec<String>,
@@ -54,11 +56,11 @@ pub struct Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { name, registers, shared_bytes, stack_bytes, multiplies, .. } = self;
+        let Self { name, registers, shared_bytes, stack_bytes, spilled_bytes, multiplies, .. } = self;
         write!(
             formatter,
-            "`{name}` has {registers} registers, {} KiB of shared memory, {stack_bytes} bytes of stack and \
-             {multiplies} wgmma",
+            "`{name}` has {registers} registers, {} KiB of shared memory, {stack_bytes} bytes of stack, \
+             {spilled_bytes} bytes of spills and {multiplies} wgmma",
             shared_bytes.div_ceil(1024)
         )
     }
@@ -85,7 +87,7 @@ pub fn kernels(tools: &Tools, modules: &[PathBuf]) -> Result<Vec<Report>> {
 fn kernel(tools: &Tools, module: &Path) -> Result<Report> {
     let source = std::fs::read_to_string(module).map_err(about(module))?;
     let name = module.file_stem().unwrap_or_default().display().to_string();
-    let ptx::Note { threads, shared_bytes, .. } = ptx::Note::of(&name, &source).unwrap_or_default();
+    let gpu_executor_ptx::Note { threads, shared_bytes, .. } = gpu_executor_ptx::Note::read(&source)?;
     let mut report = Report { name, threads, shared_bytes, ..Report::default() };
 
     let cubin = module.with_extension("cubin");
@@ -100,13 +102,14 @@ fn kernel(tools: &Tools, module: &Path) -> Result<Report> {
     }
     report.registers = numbers_before(&log, " registers").max().unwrap_or(0);
     report.stack_bytes = numbers_before(&log, " bytes stack frame").max().unwrap_or(0);
+    report.spilled_bytes = numbers_before(&log, " bytes spill stores").sum();
     report.copies = source.matches("cp.async.bulk.tensor").count();
     if source.contains("wgmma.mma_async") {
         let code = tools.nvdisasm.as_deref().map(|nvdisasm| disassemble(nvdisasm, &cubin)).transpose()?;
         report.multiplies = code
             .as_ref()
             .map_or(source.matches("wgmma.mma_async").count(), |code| code.matches("HGMMA").count());
-        report.problems = tensor_core_problems(&source, &log, code.as_deref());
+        report.problems = tensor_core_problems(report.spilled_bytes, &source, &log, code.as_deref());
     }
     Ok(report)
 }
@@ -119,9 +122,8 @@ fn disassemble(nvdisasm: &Path, cubin: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&listed.stdout).into())
 }
 
-fn tensor_core_problems(source: &str, log: &str, code: Option<&str>) -> Vec<String> {
+fn tensor_core_problems(spilled: u32, source: &str, log: &str, code: Option<&str>) -> Vec<String> {
     let mut problems = Vec::new();
-    let spilled: u32 = numbers_before(log, " bytes spill stores").sum();
     if spilled > 0 {
         problems.push(format!(
             "spills {spilled} bytes: use narrower tiles, fewer warps, or another `warp_registers`"

@@ -8,33 +8,23 @@
 mod cargo;
 #[doc(hidden)]
 pub mod check;
+mod error;
+mod errors;
 mod project;
-mod ptx;
 mod statics;
 mod toolchain;
 mod verdict;
 
 use std::path::{Path, PathBuf};
-use std::{env, fmt, fs};
+use std::{env, fs};
 
+#[doc(hidden)]
+pub use error::Error;
+use error::{Result, about, variable};
+use gpu_executor_ptx::{Kernel, Note};
 use toolchain::TARGET;
 #[doc(hidden)]
 pub use toolchain::{RUST_SRC_VARIABLE, Toolchain};
-
-/// Why kernels could not be built or checked.
-#[derive(Debug)]
-#[doc(hidden)]
-pub struct Error(String);
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}
-
-type Result<T> = std::result::Result<T, Error>;
 
 /// The extension of what `#[kernel]` embeds. As text, PTX would be most of a program.
 const PACKED: &str = "deflate";
@@ -44,7 +34,7 @@ const NOTES: &str = "notes";
 /// Compiles this crate's library for the GPU, so that each `#[kernel]` embeds its PTX.
 ///
 /// Without the `rust-src` component it warns, and the kernels run on the simulator alone. If the crate
-/// does not compile for the GPU, it prints the compiler's errors and ends the build.
+/// does not compile for the GPU, the host's build reports the errors, so that an editor shows them too.
 ///
 /// If `ptxas` is on `PATH` or in the CUDA toolkit, it also checks the machine code for Hopper: a kernel should assemble,
 /// and one that uses the tensor cores should not spill, serialize `wgmma` or lose its budgets of registers.
@@ -52,7 +42,7 @@ const NOTES: &str = "notes";
 /// | `GPU_EXECUTOR_MACHINE_CODE` | The build |
 /// |---|---|
 /// | `warn`, the default | Warns of each problem |
-/// | `show` | Also prints each kernel's registers, shared memory and stack |
+/// | `show` | Also prints each kernel's registers, shared memory, stack and spills |
 /// | `deny` | Fails on a problem, and without `ptxas` |
 /// | `off` | Does not check |
 pub fn kernels() {
@@ -75,6 +65,12 @@ fn embed() -> Result<&'static str> {
     const NO_SOURCE: &str = "the kernels were built for the simulator alone, because the source of Rust's \
         standard library is not installed: run `rustup component add rust-src` and build again";
 
+    let out_dir = PathBuf::from(variable("OUT_DIR")?);
+    let errors = out_dir.join(errors::FILE);
+    let stale = [ptx_files(&out_dir)?, files(&out_dir, PACKED)?, files(&out_dir, NOTES)?].concat();
+    for stale in stale.iter().chain([&errors]).filter(|path| path.exists()) {
+        fs::remove_file(stale).map_err(about(stale))?;
+    }
     // Cargo sets this for the workspace's own crates, whose lints have a build script's run to themselves.
     if env::var("RUSTC_WORKSPACE_WRAPPER").is_ok_and(|wrapper| wrapper.contains("clippy-driver")) {
         return Ok("the kernels were only linted");
@@ -88,27 +84,44 @@ fn embed() -> Result<&'static str> {
         return Ok(NO_SOURCE);
     };
 
-    let out_dir = PathBuf::from(variable("OUT_DIR")?);
-    let compiled = cargo::compile(&toolchain, &out_dir)?;
+    let target_dir = cargo::target_dir(&out_dir);
+    let kernels = cargo::compile(&toolchain, &target_dir)?
+        .and_then(|compiled| split(&compiled).map_err(|error| errors::of_any_kernel(&error.0)));
+    let kernels = match kernels {
+        Ok(kernels) => kernels,
+        Err(text) => {
+            fs::write(&errors, text).map_err(about(&errors))?;
+            // A build that has failed does not say which files it has read. With this one missing, the script always runs.
+            println!("cargo::rerun-if-changed={}", out_dir.join("never").display());
+            return Ok("the kernels do not compile for the GPU");
+        }
+    };
+    for Kernel { name, ptx, note, unportable } in kernels {
+        let write = |extension, bytes: &[u8]| {
+            let path = out_dir.join(&name).with_extension(extension);
+            fs::write(&path, bytes).map_err(about(&path))
+        };
+        let Note { threads, shared_bytes, grouped_warps, is_paired, arguments, .. } = note;
+        let resources = [threads, shared_bytes, grouped_warps, is_paired.into()];
+        let arguments = arguments.join(", ");
+        write(NOTES, format!("({resources:?}, &[{arguments}])").as_bytes())?;
+        write("ptx", ptx.as_bytes())?;
+        write(PACKED, &miniz_oxide::deflate::compress_to_vec(ptx.as_bytes(), 6))?;
+        if let Some(why) = unportable {
+            println!("cargo::warning=the kernel `{name}` runs only on Hopper: {why}");
+        }
+    }
+    verdict::judge(&ptx_files(&out_dir)?, &target_dir)?;
+    println!("cargo::rustc-cfg=gpu_executor_ptx");
+    Ok("")
+}
+
+fn split(compiled: &cargo::Compiled) -> Result<Vec<Kernel>> {
     for input in &compiled.inputs {
         println!("cargo::rerun-if-changed={}", input.display());
     }
     statics::refuse_mutable(&compiled.llvm_ir)?;
-    for stale in [ptx_files(&out_dir)?, files(&out_dir, PACKED)?, files(&out_dir, NOTES)?].concat() {
-        fs::remove_file(&stale).map_err(about(&stale))?;
-    }
-    for (name, module) in ptx::split(&compiled.ptx)? {
-        let path = out_dir.join(&name).with_extension("ptx");
-        let notes = path.with_extension(NOTES);
-        fs::write(&notes, ptx::Note::of(&name, &module)?.for_host()).map_err(about(&notes))?;
-        fs::write(&path, &module).map_err(about(&path))?;
-        let packed = path.with_extension(PACKED);
-        fs::write(&packed, miniz_oxide::deflate::compress_to_vec(module.as_bytes(), 6))
-            .map_err(about(&packed))?;
-    }
-    verdict::judge(&ptx_files(&out_dir)?)?;
-    println!("cargo::rustc-cfg=gpu_executor_ptx");
-    Ok("")
+    Ok(gpu_executor_ptx::split(&compiled.ptx)?)
 }
 
 /// The modules that [`kernels`] wrote to a build script's `OUT_DIR`, one for each kernel.
@@ -123,12 +136,4 @@ fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
         entries.filter(|path| path.extension().is_some_and(|end| end == extension)).collect();
     files.sort();
     Ok(files)
-}
-
-fn variable(name: &str) -> Result<String> {
-    env::var(name).map_err(|_| Error(format!("{name} is not set: call this from a build script")))
-}
-
-fn about(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
-    move |error| Error(format!("{}: {error}", path.display()))
 }

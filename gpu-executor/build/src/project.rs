@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::{Error, Result, about, variable};
+use crate::error::{Error, Result, about, variable};
 
 pub struct Project {
     /// Where cargo runs, and so finds its configuration.
@@ -67,6 +67,9 @@ fn manifest(name: &str, source: &Path, features: &str) -> Result<String> {
     let features: Value = features.split_terminator(',').collect();
     let (source, executor) = (quoted(source), quoted(&executor()?));
     let macros = quoted(variable("DEP_GPU_EXECUTOR_MACROS")?.as_ref());
+    let sim = quoted(variable("DEP_GPU_EXECUTOR_SIM")?.as_ref());
+    let [abi, ptx] =
+        [gpu_executor_abi::FOLDER, gpu_executor_ptx::FOLDER].map(|folder| quoted(folder.as_ref()));
     let build = quoted(env!("CARGO_MANIFEST_DIR").as_ref());
     Ok(format!(
         "[package]
@@ -81,6 +84,9 @@ path = 'empty.rs'
 gpu-executor.path = {executor}
 gpu-executor-macros.path = {macros}
 gpu-executor-build.path = {build}
+gpu-executor-abi.path = {abi}
+gpu-executor-ptx.path = {ptx}
+gpu-executor-sim.path = {sim}
 "
     ))
 }

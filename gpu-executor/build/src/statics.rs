@@ -1,7 +1,7 @@
 //! Refuses statics that can change. Every lane would change one by itself, and then read back a value of
 //! its own, which would steer a task differently in different lanes.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub fn refuse_mutable(llvm_ir: &str) -> Result<()> {
     let Some(name) = llvm_ir.lines().find_map(mutable_static) else { return Ok(()) };

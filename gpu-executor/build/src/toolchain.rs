@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The GPU's target.
 pub const TARGET: &str = "nvptx64-nvidia-cuda";
@@ -13,8 +13,10 @@ pub const TARGET: &str = "nvptx64-nvidia-cuda";
 /// Names the `library` folder of Rust's source, where that lies outside the sysroot.
 pub const RUST_SRC_VARIABLE: &str = "GPU_EXECUTOR_RUST_SRC";
 
+/// LLVM picks only instructions that every GPU has. Hopper's are all in inline PTX, and the target is raised afterwards.
+///
 /// Jump threading can duplicate a barrier, since rustc marks nothing as convergent.
-const FLAGS: [&str; 2] = ["-Ctarget-cpu=sm_90a", "-Zmir-enable-passes=-JumpThreading"];
+const FLAGS: [&str; 2] = ["-Ctarget-cpu=sm_80", "-Zmir-enable-passes=-JumpThreading"];
 
 /// A Rust that can build `core` for the GPU.
 pub struct Toolchain {

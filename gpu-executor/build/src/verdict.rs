@@ -1,14 +1,15 @@
 //! What a user's build does with the check of machine code.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::check::{self, Tools};
-use crate::{Error, Result, project};
+use crate::error::{Error, Result};
+use crate::project;
 
 const VARIABLE: &str = "GPU_EXECUTOR_MACHINE_CODE";
 
-pub fn judge(modules: &[PathBuf]) -> Result<()> {
+pub fn judge(modules: &[PathBuf], target_dir: &Path) -> Result<()> {
     println!("cargo::rerun-if-env-changed={VARIABLE}");
     let level = env::var_os(VARIABLE).unwrap_or_else(|| "warn".into()).display().to_string();
     if !["off", "warn", "show", "deny"].contains(&level.as_str()) {
@@ -20,7 +21,14 @@ pub fn judge(modules: &[PathBuf]) -> Result<()> {
     }
     let reports = match Tools::find() {
         Some(tools) => check::kernels(&tools, modules),
-        None if level == "warn" => return Ok(()),
+        None if level == "warn" => {
+            if std::fs::File::create_new(target_dir.join("told of ptxas")).is_ok() {
+                println!(
+                    "cargo::warning=ptxas was not found, so the kernels' spills will not be reported: put it on PATH"
+                );
+            }
+            return Ok(());
+        }
         None => Err(Error("ptxas is neither on PATH nor in a CUDA toolkit at CUDA_HOME".into())),
     };
     let mut problems = Vec::new();

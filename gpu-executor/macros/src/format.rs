@@ -7,7 +7,7 @@ use syn::punctuated::Punctuated;
 use syn::{Error, Expr, Ident, LitStr, Token, parse_quote};
 
 /// More might not fit the log.
-const MOST_PLACEHOLDERS: usize = 64;
+const MAX_PLACEHOLDERS: usize = 64;
 
 pub struct Message {
     template: LitStr,
@@ -82,7 +82,7 @@ impl Message {
         if let Some(index) = (0..given).find(|index| !used.contains(index)) {
             return Err(Error::new_spanned(&self.arguments[index].1, "the template does not use this value"));
         }
-        if used.len() > MOST_PLACEHOLDERS {
+        if used.len() > MAX_PLACEHOLDERS {
             return fail("a message has at most 64 values");
         }
 

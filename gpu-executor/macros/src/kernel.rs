@@ -1,31 +1,12 @@
 //! `#[kernel]`: an entry point for the device, and a typed handle for the host.
 
-use std::env;
-use std::path::Path;
-
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::spanned::Spanned;
+use quote::{format_ident, quote};
 use syn::{Error, ItemFn, ReturnType, parse_quote};
 
-use crate::{plain, roles};
-
-/// What differs between a kernel with roles and a plain one.
-pub struct Parts {
-    /// The tuple of the host's arguments, and the handle's other type parameter.
-    pub arguments: TokenStream,
-    pub mode: TokenStream,
-    /// All that a launch passes.
-    pub message: TokenStream,
-    /// The same one by one, each with its pattern.
-    pub passed: Vec<(syn::Pat, TokenStream)>,
-    /// Defines `__run`, which calls `__body`.
-    pub glue: TokenStream,
-    /// The function that takes a launch's words and `__run`.
-    pub enter: TokenStream,
-    /// Makes the handle from `__Gpu`, `ptx` and `__entry`.
-    pub construct: TokenStream,
-}
+use crate::instances::{self, Instance, name_of};
+use crate::parts::Parts;
+use crate::{built, generic, plain, roles};
 
 pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream> {
     if let Some(token) = body.sig.asyncness {
@@ -34,24 +15,86 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             "a kernel is an ordinary `fn` that returns its roles; its tasks are async",
         ));
     }
-    if !body.sig.generics.params.is_empty() {
-        return Err(Error::new_spanned(
-            &body.sig.generics,
-            "a kernel cannot be generic: call a generic function from it",
-        ));
-    }
-    let Parts { arguments, mode, message, passed, glue, enter, construct } = match body.sig.output {
-        ReturnType::Default if options.is_empty() => plain::parts(&body)?,
-        ReturnType::Default => {
-            return Err(Error::new_spanned(options, "a kernel without roles has no options"));
-        }
-        ReturnType::Type(..) => roles::parts(options, &mut body)?,
-    };
+    let instances = instances::take(options, &mut body)?;
+    let parts =
+        match (&body.sig.output, instances.iter().find_map(|instance| instance.warp_registers.as_ref())) {
+            (ReturnType::Default, None) => plain::parts(&body)?,
+            (ReturnType::Default, Some(registers)) => {
+                return Err(Error::new_spanned(registers, "a kernel without roles has no `warp_registers`"));
+            }
+            (ReturnType::Type(..), _) => roles::parts(&mut body)?,
+        };
+    body.sig.generics.type_params_mut().for_each(|parameter| parameter.bounds.push(parse_quote!('static)));
+    let docs: Vec<_> = body.attrs.extract_if(.., |attribute| attribute.path().is_ident("doc")).collect();
 
-    let name = std::mem::replace(&mut body.sig.ident, format_ident!("__body"));
-    let (vis, unsafety) = (std::mem::replace(&mut body.vis, syn::Visibility::Inherited), body.sig.unsafety);
-    let (docs, others) =
-        std::mem::take(&mut body.attrs).into_iter().partition::<Vec<_>, _>(|a| a.path().is_ident("doc"));
+    let (vis, unsafety, function) = (&body.vis, body.sig.unsafety, &body.sig.ident);
+    let Parts { arguments, mode, .. } = &parts;
+    let (handle, common, errors) = (
+        quote!(::gpu_executor::Kernel<#arguments, #mode>),
+        common(body.clone(), &parts),
+        built::errors(function),
+    );
+    if body.sig.generics.params.is_empty() {
+        let (items, image) = instance(function, &instances[0], &parts);
+        return Ok(quote! {
+            #errors
+
+            #(#docs)*
+            #[cfg(not(target_arch = "nvptx64"))]
+            #[allow(clippy::type_complexity)]
+            // One copy, so that its PTX is embedded, and loaded, once.
+            #[inline(never)]
+            #vis #unsafety fn #function() -> #handle {
+                #common
+                #items
+                unsafe { ::gpu_executor::Kernel::new(#image) }
+            }
+
+            // Lets `pub use` name the kernel in both builds.
+            #(#docs)*
+            #[cfg(target_arch = "nvptx64")]
+            #[allow(dead_code)]
+            #vis #unsafety fn #function() {
+                #common
+                #items
+            }
+        });
+    }
+
+    let (handles, listing) =
+        (generic::handles(&body, &docs, &handle, &instances), generic::listing(function));
+    let blocks = instances.iter().map(|listed| {
+        let ((items, image), arguments) = (instance(function, listed, &parts), &listed.arguments);
+        quote!({
+            #items
+
+            #[cfg(not(target_arch = "nvptx64"))]
+            unsafe impl #listing<#(#arguments),*> for () {
+                #[inline(never)]
+                fn image() -> ::gpu_executor::abi::Image {
+                    unsafe { #image }
+                }
+            }
+        })
+    });
+    // The function only gives the body the path that reports know it by.
+    Ok(quote! {
+        #errors
+        #handles
+
+        #[allow(dead_code, non_local_definitions, unused_braces)]
+        const _: () = {
+            fn #function() {
+                #common
+                #(#blocks)*
+            }
+        };
+    })
+}
+
+/// What all instances share: `__body`, `__run` which calls that, and what `__Signature` knows of its parameters.
+fn common(mut body: ItemFn, Parts { message, passed, shared, run, call, .. }: &Parts) -> TokenStream {
+    (body.sig.ident, body.vis) = (format_ident!("__body"), syn::Visibility::Inherited);
     body.block.stmts.insert(
         0,
         parse_quote!(
@@ -59,96 +102,93 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             use ::gpu_executor::GpuFloat as _;
         ),
     );
-    let (text, embedded) = (name.to_string(), embedded(&name, &passed));
-    let types = passed.iter().map(|(_, kind)| kind);
-    let common = quote! {
-        #(#others)*
+    let generics = &body.sig.generics;
+    let ((bounded, _, clause), bare) = (generics.split_for_impl(), generic::bare(generics));
+    let names: Vec<_> = generics.params.iter().map(name_of).collect();
+    let (types, described) = (
+        generics.type_params().map(|parameter| &parameter.ident),
+        generics.params.iter().map(generic::described),
+    );
+    let passed: Vec<_> = passed.iter().map(|(_, kind)| kind).collect();
+    let shared =
+        shared.iter().map(|(pattern, kind)| quote!((#pattern, ::gpu_executor::abi::shared_bytes::<#kind>())));
+    quote! {
         #[allow(clippy::too_many_arguments, clippy::type_complexity)]
         #body
 
-        #glue
-    };
-
-    Ok(quote! {
-        #(#docs)*
-        #[cfg(not(target_arch = "nvptx64"))]
-        #[allow(clippy::type_complexity)]
-        // One copy, so that its PTX is embedded, and loaded, once.
-        #[inline(never)]
-        #vis #unsafety fn #name() -> ::gpu_executor::Kernel<#arguments, #mode> {
-            #common
-
-            unsafe fn __entry(words: &[u32]) {
-                unsafe { #enter(words, __run) }
-            }
-
-            struct __Gpu;
-            impl ::gpu_executor::abi::GpuBuild for __Gpu {
-                const NAME: &str = #text;
-                const RESOURCES: Option<[u32; 4]> = __BUILT.1;
-            }
-
-            #[cfg(gpu_executor_ptx)]
-            const __BUILT: (::core::result::Result<::gpu_executor::abi::Ptx, &str>, Option<[u32; 4]>) = #embedded;
-            #[cfg(not(gpu_executor_ptx))]
-            const __BUILT: (::core::result::Result<::gpu_executor::abi::Ptx, &str>, Option<[u32; 4]>) =
-                (Err(env!("GPU_EXECUTOR_NOTE", "call `gpu_executor_build::kernels()` in build.rs")), None);
-            let ptx = __BUILT.0;
-            unsafe { #construct }
+        #[allow(clippy::type_complexity, clippy::unused_unit)]
+        fn __run #bounded #run #clause {
+            #[allow(unused_unsafe)]
+            unsafe { __body::<#(#names),*>(#call) }
         }
 
-        // Lets `pub use` name the kernel in both builds.
-        #(#docs)*
-        #[cfg(target_arch = "nvptx64")]
+        struct __Signature<#(#bare),*>(::core::marker::PhantomData<(#(#types,)*)>);
+
         #[allow(dead_code)]
-        #vis #unsafety fn #name() {
-            #common
+        impl #bounded __Signature<#(#names),*> #clause {
+            const WORDS: usize = <(::gpu_executor::abi::Launch, #message) as ::gpu_executor::Message>::WORDS as usize;
+            const FINGERPRINTS: &'static [u64] = &[#(<#passed as ::gpu_executor::Message>::FINGERPRINT),*];
+            const SHARED: &'static [(&'static str, u32)] = &[#(#shared),*];
+            #[cfg(not(target_arch = "nvptx64"))]
+            const GENERICS: &'static [(&'static str, ::gpu_executor::abi::Generic)] = &[#(#described),*];
 
-            let _ = __run;
-
-            // Only the crate that is being built has entries, not those that it depends on.
-            #[cfg(gpu_executor_entries)]
-            #[unsafe(export_name = #text)]
-            unsafe extern "ptx-kernel" fn __entry(
-                parameters: ::gpu_executor::abi::Parameters<
-                    { <(::gpu_executor::abi::Launch, #message) as ::gpu_executor::Message>::WORDS as usize },
-                >,
-            ) {
-                #(::gpu_executor::abi::declare_argument::<#types>();)*
-                unsafe { #enter(&parameters.0, __run) }
+            #[cfg(target_arch = "nvptx64")]
+            #[inline(always)]
+            fn declare() {
+                #(::gpu_executor::abi::declare_argument::<#passed>();)*
             }
         }
-    })
+    }
 }
 
-/// The kernel's packed PTX and its resources, once its arguments have been compared with those of the GPU's build.
-/// Only the library has been built for the GPU, and it may have another kernel of this name.
-fn embedded(name: &Ident, passed: &[(syn::Pat, TokenStream)]) -> TokenStream {
-    let (packed, notes) = (format!("/{name}.deflate"), format!("/{name}.notes"));
-    let is_library =
-        ["CARGO_BIN_NAME", "CARGO_TARGET_TMPDIR"].iter().all(|other| env::var_os(other).is_none());
-    if is_library && env::var("OUT_DIR").is_ok_and(|folder| Path::new(&(folder + &packed)).exists()) {
-        let count = passed.len();
-        let miscount =
-            format!("the kernel `{name}` has other arguments in the host's build than in the GPU's");
-        let checks = passed.iter().enumerate().map(|(index, (pattern, kind))| {
-            let message = format!(
-                "the argument `{}` of the kernel `{name}` is not the same in the host's build and the GPU's: its type, and \
-                 those of its fields, must not depend on a `cfg`",
-                pattern.to_token_stream()
-            );
-            let is_same = quote!(arguments[#index] == <#kind as ::gpu_executor::Message>::FINGERPRINT);
-            quote_spanned!(pattern.span()=> ::core::assert!(#is_same, "{}", #message);)
-        });
-        return quote!({
-            let (resources, arguments): (_, &[u64]) = include!(concat!(env!("OUT_DIR"), #notes));
-            ::core::assert!(arguments.len() == #count, #miscount);
-            #(#checks)*
-            (Ok(::gpu_executor::abi::Ptx(include_bytes!(concat!(env!("OUT_DIR"), #packed)))), Some(resources))
-        });
-    }
-    let message = format!(
-        "the kernel `{name}` was not built for the GPU: put it in the package's library, src/lib.rs, under no `#[cfg]`"
+/// The items of one instance, and what makes its image of them.
+fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStream, TokenStream) {
+    let (Instance { name, arguments, warp_registers }, enter) = (instance, &parts.enter);
+    let (signature, run) = (quote!(__Signature::<#(#arguments),*>), quote!(__run::<#(#arguments),*>));
+    let warp_registers = warp_registers.clone().unwrap_or_else(|| parse_quote!(0));
+    let pattern = format!(
+        "({})",
+        parts.shared.iter().map(|(pattern, _)| pattern.as_str()).collect::<Vec<_>>().join(", ")
     );
-    Error::new_spanned(name, message).into_compile_error()
+    let code = built::code(function, name, &parts.passed, quote!(#signature::FINGERPRINTS));
+    let gpu = quote!(::core::result::Result<(::gpu_executor::abi::Ptx, [u32; 4]), &'static str>);
+    let items = quote! {
+        struct __Kernel;
+
+        impl ::gpu_executor::abi::Instance for __Kernel {
+            const NAME: &'static str = #name;
+            const WARP_REGISTERS: u32 = #warp_registers;
+            const SHARED: &'static [(&'static str, u32)] = #signature::SHARED;
+        }
+
+        // Only the crate that is being built has entries, not those that it depends on.
+        #[cfg(all(target_arch = "nvptx64", gpu_executor_entries))]
+        #[unsafe(export_name = #name)]
+        unsafe extern "ptx-kernel" fn __entry(parameters: ::gpu_executor::abi::Parameters<{ #signature::WORDS }>) {
+            #signature::declare();
+            unsafe { #enter(&parameters.0, #run) }
+        }
+
+        #[cfg(not(target_arch = "nvptx64"))]
+        unsafe fn __entry(words: &[u32]) {
+            unsafe { #enter(words, #run) }
+        }
+
+        #[cfg(all(not(target_arch = "nvptx64"), gpu_executor_ptx))]
+        const __GPU: #gpu = #code;
+        #[cfg(not(any(target_arch = "nvptx64", gpu_executor_ptx)))]
+        const __GPU: #gpu = Err(env!("GPU_EXECUTOR_NOTE", "call `gpu_executor_build::kernels()` in build.rs"));
+
+        #[cfg(not(target_arch = "nvptx64"))]
+        impl ::gpu_executor::abi::Built for __Kernel {
+            const GENERICS: &'static [(&'static str, ::gpu_executor::abi::Generic)] = #signature::GENERICS;
+            const PATTERN: &'static str = #pattern;
+            const GPU: #gpu = __GPU;
+        }
+    };
+    let image = match parts.has_roles {
+        true => quote!(::gpu_executor::abi::Image::with_roles::<__Kernel, _, _, _>(__entry, #run)),
+        false => quote!(::gpu_executor::abi::Image::plain::<__Kernel>(__entry)),
+    };
+    (items, image)
 }

@@ -1,8 +1,12 @@
 //! The attributes and derives of `gpu-executor`. Use them through that crate.
 
+mod built;
 mod format;
+mod generic;
+mod instances;
 mod kernel;
 mod message;
+mod parts;
 mod plain;
 mod roles;
 mod task;
@@ -23,6 +27,10 @@ use syn::parse_macro_input;
 ///
 /// `#[kernel(warp_registers = 40)]` leaves each lane of the warp roles that many registers, and gives
 /// the rest to the warpgroups.
+///
+/// A kernel can be generic over types and constants. `#[kernel(T = [bf16, f16], N = [128, 256])]` compiles an **instance**
+/// for each combination, and a further `#[kernel]` on the same function adds more. On the host, `gemm::<bf16, 256>()` is one
+/// of them. `gemm_instances::<bf16>()` lists them, and takes the generic parameters that the host's arguments mention.
 ///
 /// A function that returns nothing is a plain kernel, which runs once for each thread: see `thread`. It can take
 /// `&[T]`, `DisjointSlice<T>` and raw pointers too. If it is an `unsafe fn`, so is the function on the host.

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::{Error, FnArg, ItemFn, Type};
 
-use crate::kernel::Parts;
+use crate::parts::Parts;
 
 pub fn parts(body: &ItemFn) -> syn::Result<Parts> {
     let (mut names, mut types, mut passed) = (Vec::new(), Vec::new(), Vec::new());
@@ -30,15 +30,11 @@ pub fn parts(body: &ItemFn) -> syn::Result<Parts> {
     }
     let arguments = quote!((#(#types,)*));
     Ok(Parts {
-        glue: quote! {
-            #[allow(clippy::type_complexity)]
-            fn __run((#(#names,)*): #arguments) {
-                #[allow(unused_unsafe)]
-                unsafe { __body(#(#passed),*) }
-            }
-        },
+        run: quote!(((#(#names,)*): #arguments)),
+        call: quote!(#(#passed),*),
         enter: quote!(::gpu_executor::abi::enter_threads),
-        construct: quote!(::gpu_executor::Kernel::plain::<__Gpu>(ptx, __entry)),
+        shared: Vec::new(),
+        has_roles: false,
         message: arguments.clone(),
         passed: described,
         mode: quote!(::gpu_executor::PerThread),

@@ -1,23 +1,11 @@
 //! `#[kernel]` on a function that returns its roles.
 
-use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
-use syn::parse::Parser;
-use syn::{Error, Expr, FnArg, ItemFn, PatType, parse_quote};
+use syn::{Error, FnArg, ItemFn, PatType, parse_quote};
 
-use crate::kernel::Parts;
+use crate::parts::Parts;
 
-pub fn parts(options: TokenStream, body: &mut ItemFn) -> syn::Result<Parts> {
-    let mut warp_registers: Expr = parse_quote!(0);
-    syn::meta::parser(|option| {
-        if !option.path.is_ident("warp_registers") {
-            return Err(option.error("the only option of a kernel is `warp_registers = N`"));
-        }
-        warp_registers = option.value()?.parse()?;
-        Ok(())
-    })
-    .parse2(options)?;
-
+pub fn parts(body: &mut ItemFn) -> syn::Result<Parts> {
     let (mut arguments, mut shared, mut requests) = (Parameters::default(), Parameters::default(), None);
     let (mut passed, mut patterns, mut from_host) = (Vec::new(), Vec::new(), Vec::new());
     for (index, input) in body.sig.inputs.iter_mut().enumerate() {
@@ -48,25 +36,19 @@ pub fn parts(options: TokenStream, body: &mut ItemFn) -> syn::Result<Parts> {
         Parameters { names: shared_names, types: shared },
     ) = (arguments, shared);
     let all = quote!((#mode, (#(#arguments,)*)));
-    let pattern = format!("({})", patterns.join(", "));
 
     Ok(Parts {
         arguments: quote!((#(#arguments,)*)),
         mode: quote!(#mode),
-        glue: quote! {
-            #[allow(clippy::type_complexity, clippy::unused_unit)]
-            fn __run(
-                (#mode_name, (#(#argument_names,)*)): #all,
-                (#(#shared_names,)*): (#(#shared,)*),
-            ) -> impl ::gpu_executor::Roles {
-                #[allow(unused_unsafe)]
-                unsafe { __body(#(#passed),*) }
-            }
+        run: quote! {
+            ((#mode_name, (#(#argument_names,)*)): #all, (#(#shared_names,)*): (#(#shared,)*)) -> impl ::gpu_executor::Roles
         },
+        call: quote!(#(#passed),*),
         message: all,
         passed: from_host,
-        enter: quote!(::gpu_executor::abi::enter::<_, _, _, { #warp_registers }>),
-        construct: quote!(::gpu_executor::Kernel::new::<__Gpu, _, _, _, { #warp_registers }>(#pattern, ptx, __entry, __run)),
+        shared: patterns.into_iter().zip(shared).collect(),
+        enter: quote!(::gpu_executor::abi::enter::<__Kernel, _, _, _>),
+        has_roles: true,
     })
 }
 

@@ -1,23 +1,38 @@
 //! Pipes: rings of stages in shared memory, filled by one task and read by one or several.
+//!
+//! [`Contents`] is the trait for a kind of stage, and [`Source`] for what fills one. Both are open.
 
+mod contents;
+mod gather;
+mod load;
+pub(crate) mod oneshot;
 mod paired;
 mod partner;
 mod receiver;
 mod ring;
+mod row;
 mod sender;
+mod source;
 mod turns;
+pub(crate) mod unload;
 mod value;
 
+pub use contents::Contents;
+pub use gather::{Gathered, Picked, PickedTile};
 pub use paired::Paired;
 use partner::Partner;
 pub use receiver::{Receiver, Stage};
 use ring::Ring;
-pub use sender::{Fill, Filling, Sender, Slot, Source};
+pub use row::Row;
+pub use sender::{Sender, Slot};
+pub use source::{Filling, Source};
 pub use turns::{Side, Turn, Turns};
 pub use value::Value;
 
-use crate::shared::{Ending, Place, Resource, Size};
-use crate::{Group, Share, arch};
+use crate::raw::arch;
+use crate::task::shared::Ending;
+use crate::task::{Place, Size};
+use crate::{Group, Share, Shared};
 
 /// A ring of `STAGES` stages that hold an `S` each, from a `From` role to `RECEIVERS` roles of kind `To`.
 ///
@@ -30,37 +45,8 @@ pub struct Pipe<S: Contents, const STAGES: u32, From: Group, To: Group, const RE
     pub receivers: [Share<Receiver<S, To>>; RECEIVERS],
 }
 
-/// What a stage can hold: a [`Tile`](crate::Tile), [`Gathered`](crate::Gathered), [`Halo`](crate::Halo), [`Row`](crate::Row),
-/// [`Strip`](crate::strip::Strip), [`Parcel`](crate::Parcel) or [`Value`], a tuple of these, or any of that [`Paired`].
-pub trait Contents: Layout {}
-
-impl<T: Layout> Contents for T {}
-
-#[diagnostic::on_unimplemented(
-    message = "a stage cannot hold `{Self}`",
-    note = "use `Tile`, `Halo`, `Row`, `Strip`, `Value` or a tuple"
-)]
-pub trait Layout: 'static {
-    const SIZE: Size;
-    /// Whether several receivers may each have it.
-    const COPY: bool;
-    const PAIRED: bool = false;
-    /// Whether lanes may have copied to it with no fence for the tensor cores, which each receiver must then supply.
-    const UNFENCED: bool = false;
-    /// Whether it holds a value with a destructor.
-    const DROPS: bool = false;
-
-    fn at(place: Place) -> Self;
-
-    /// Drops such values.
-    ///
-    /// # Safety
-    ///
-    /// It must be filled, and nobody may take its values before or after. All warps of the task must call it.
-    unsafe fn discard(&self) {}
-}
-
-impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: usize> Resource
+// SAFETY: it gives out only shares, and its barriers order their accesses.
+unsafe impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: usize> Shared
     for Pipe<S, STAGES, From, To, RECEIVERS>
 {
     const SIZE: Size = {
@@ -119,26 +105,3 @@ impl<S: Contents, const STAGES: u32, From: Group, To: Group, const RECEIVERS: us
         Ring::new(place.plus(Ring::cursors(RECEIVERS as u32)), STAGES)
     }
 }
-
-macro_rules! tuple {
-    ($($type:ident $index:tt)*) => {
-        impl<$($type: Layout),*> Layout for ($($type,)*) {
-            const SIZE: Size = Size::ZERO $(.plus($type::SIZE))*;
-            const COPY: bool = true $(&& $type::COPY)*;
-            const PAIRED: bool = false $(|| $type::PAIRED)*;
-            const UNFENCED: bool = false $(|| $type::UNFENCED)*;
-            const DROPS: bool = false $(|| $type::DROPS)*;
-
-            fn at(mut place: Place) -> Self {
-                ($($type::at(place.advance($type::SIZE)),)*)
-            }
-
-            unsafe fn discard(&self) {
-                // SAFETY: the caller's promise.
-                unsafe { $(self.$index.discard();)* }
-            }
-        }
-    };
-}
-
-crate::message::for_tuples!(tuple);

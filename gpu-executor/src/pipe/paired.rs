@@ -6,8 +6,8 @@
 
 use core::ops::Deref;
 
-use super::{Fill, Filling, Layout};
-use crate::shared::{Place, Size};
+use super::{Contents, Filling, Source};
+use crate::task::{Place, Size};
 
 /// A stage of `S` that blocks 0 and 1, 2 and 3 and so on go through in step.
 ///
@@ -28,7 +28,8 @@ impl<S> Deref for Paired<S> {
     }
 }
 
-impl<S: Layout> Layout for Paired<S> {
+// SAFETY: each part keeps to its own place.
+unsafe impl<S: Contents> Contents for Paired<S> {
     const SIZE: Size = S::SIZE;
     const COPY: bool = S::COPY;
     const PAIRED: bool = true;
@@ -45,8 +46,9 @@ impl<S: Layout> Layout for Paired<S> {
     }
 }
 
-impl<S, G, F: Fill<S, G>> Fill<Paired<S>, G> for F {
-    fn fill(self, paired: &Paired<S>, filling: &mut Filling) {
-        Fill::<S, G>::fill(self, &paired.contents, filling);
+// SAFETY: each source fills its own part.
+unsafe impl<S, G, F: Source<S, G>> Source<Paired<S>, G> for F {
+    fn fill_stage(self, paired: &Paired<S>, filling: &mut Filling) {
+        Source::<S, G>::fill_stage(self, &paired.contents, filling);
     }
 }

@@ -5,7 +5,7 @@
 //! only the numbers of a launch that is going to fail.
 
 use super::ring::{Position, Ring};
-use crate::arch::{self, pair, shared};
+use crate::raw::arch::{self, pair, shared};
 
 /// One more than the number of the warp that leads this block's sender, until that has told.
 const OWNER: u32 = 0;

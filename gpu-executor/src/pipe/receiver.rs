@@ -10,11 +10,10 @@ use futures_core::Stream;
 
 use super::Contents;
 use super::ring::End;
-use crate::arch::{copy, mbarrier, pair};
-use crate::group::Private;
-use crate::probe::{self, Kind};
-use crate::shared::Owned;
-use crate::{Group, Task, wait};
+use crate::raw::arch::{copy, mbarrier, pair};
+use crate::raw::probe::{self, Kind};
+use crate::task::{Owned, wait};
+use crate::{Group, Task};
 
 /// An end of a [`Pipe`](super::Pipe) that reads stages. Dropping it closes the pipe to the sender.
 ///
@@ -73,10 +72,11 @@ impl<S: Contents, G: Group> Stream for Receiver<S, G> {
     }
 }
 
-impl<S: Contents, G: Group> Owned for Receiver<S, G> {
+// SAFETY: it does nothing until a role has taken its share.
+unsafe impl<S: Contents, G: Group> Owned for Receiver<S, G> {
     type Group = G;
 
-    fn open(&mut self, _: Private) {
+    unsafe fn open(&mut self, _: Self::Group) {
         self.end.open(G::WARPS);
     }
 }

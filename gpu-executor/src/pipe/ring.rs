@@ -13,10 +13,10 @@
 //! borrows, which would send its task's whole state machine from registers to local memory.
 
 use super::Contents;
-use crate::arch::{self, mbarrier, pair, shared};
-use crate::probe::{self, Kind};
-use crate::queue::{Condition, Differs, Phase};
-use crate::shared::{Place, Size};
+use crate::raw::arch::{self, mbarrier, pair, shared};
+use crate::raw::probe::{self, Kind};
+use crate::task::queue::{Condition, Differs, Phase};
+use crate::task::{Place, Size};
 
 /// Its place and its number of stages, in one word: a waiting task keeps it in a register.
 #[derive(Clone, Copy)]

@@ -5,11 +5,11 @@ use core::marker::PhantomData;
 use super::Contents;
 use super::partner::{Partner, mix};
 use super::ring::{End, Position};
-use crate::arch::{mbarrier, pair};
-use crate::group::Private;
-use crate::probe::{self, Kind};
-use crate::shared::Owned;
-use crate::{Group, Task, group, wait};
+use crate::pipe::Filling;
+use crate::raw::arch::{mbarrier, pair};
+use crate::raw::probe::{self, Kind};
+use crate::task::{Owned, group, wait};
+use crate::{Group, Source, Task};
 
 /// The end of a [`Pipe`](super::Pipe) that fills stages. Dropping it closes the pipe, after the stages
 /// that were already filled.
@@ -59,10 +59,11 @@ impl<S: Contents, G: Group> Sender<S, G> {
     }
 }
 
-impl<S: Contents, G: Group> Owned for Sender<S, G> {
+// SAFETY: it does nothing until a role has taken its share.
+unsafe impl<S: Contents, G: Group> Owned for Sender<S, G> {
     type Group = G;
 
-    fn open(&mut self, _: Private) {
+    unsafe fn open(&mut self, _: Self::Group) {
         self.end.open(G::WARPS);
         if S::PAIRED && group::leads(G::WARPS) {
             Partner::of(self.end.ring).open();
@@ -98,7 +99,7 @@ impl<S: Contents, G: Group> Slot<'_, S, G> {
             partner_bytes: S::PAIRED.then_some(0),
             trail: partner.map_or(0, |partner| mix(partner.trail(), 0)),
         };
-        source.fill(&end.ring.contents(at), &mut filling);
+        source.fill_stage(&end.ring.contents(at), &mut filling);
         end.advance(at);
         probe::pass(Kind::Filled, filling.barrier, filling.bytes + filling.unit_bytes);
         if filling.may_copy {
@@ -114,59 +115,3 @@ impl<S: Contents, G: Group> Slot<'_, S, G> {
         }
     }
 }
-
-/// What a `G` can fill a stage of `S` from.
-///
-/// | Stage | Source |
-/// |---|---|
-/// | [`Tile`](crate::Tile) | a [`GlobalTile`](crate::GlobalTile) or [`TensorTile`](crate::TensorTile), by a warp; a [`RegisterTile`](crate::RegisterTile), by a warpgroup |
-/// | [`Gathered`](crate::Gathered) | a [`PickedTile`](crate::PickedTile) or [`GlobalTile`](crate::GlobalTile), by a warp |
-/// | [`Halo`](crate::Halo) | a [`GlobalTile`](crate::GlobalTile), by a warp |
-/// | [`Row`](crate::Row) | a [`Run`](crate::Run) of a slice, by a warp |
-/// | [`Strip`](crate::strip::Strip) | a [`GlobalStrip`](crate::strip::GlobalStrip), by a warp |
-/// | [`Value<T>`](super::Value) | a `T` |
-/// | A tuple | a tuple of sources |
-/// | [`Paired<S>`](super::Paired) | what fills an `S` |
-pub trait Source<S, G>: Fill<S, G> {}
-
-impl<S, G, T: Fill<S, G>> Source<S, G> for T {}
-
-#[diagnostic::on_unimplemented(message = "a `{G}` cannot fill a stage of `{S}` from `{Self}`")]
-pub trait Fill<S, G> {
-    fn fill(self, contents: &S, filling: &mut Filling);
-}
-
-/// The barrier that a stage's copies report to, and how many bytes they will bring.
-pub struct Filling {
-    pub(crate) barrier: u32,
-    /// Whether there can be any. Unlike their number, the compiler knows this.
-    pub(crate) may_copy: bool,
-    pub(crate) bytes: u32,
-    /// Those of the copies that it counts in another way.
-    pub(crate) unit_bytes: u32,
-    /// In a paired pipe, those that go to the other block.
-    pub(crate) partner_bytes: Option<u32>,
-    trail: u32,
-}
-
-impl Filling {
-    /// Notes what tells a tile that both blocks of a pair load from every other.
-    #[inline]
-    pub(crate) fn note_shared(&mut self, tile: [u32; 4]) {
-        self.trail = tile.into_iter().fold(self.trail, mix);
-    }
-}
-
-macro_rules! tuple {
-    ($($stage:ident $source:ident $index:tt)*) => {
-        impl<G, $($stage, $source: Fill<$stage, G>),*> Fill<($($stage,)*), G> for ($($source,)*) {
-            fn fill(self, contents: &($($stage,)*), filling: &mut Filling) {
-                $(self.$index.fill(&contents.$index, filling);)*
-            }
-        }
-    };
-}
-
-tuple!(S0 F0 0 S1 F1 1);
-tuple!(S0 F0 0 S1 F1 1 S2 F2 2);
-tuple!(S0 F0 0 S1 F1 1 S2 F2 2 S3 F3 3);

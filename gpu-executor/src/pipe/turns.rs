@@ -6,11 +6,10 @@
 use core::marker::PhantomData;
 
 use super::ring::{End, Position, Ring};
-use crate::arch::mbarrier;
-use crate::group::Private;
-use crate::probe::Kind;
-use crate::shared::{Owned, Place, Resource, Size};
-use crate::{Group, Share, Task, Warpgroup, wait};
+use crate::raw::arch::mbarrier;
+use crate::raw::probe::Kind;
+use crate::task::{Owned, Place, Size, wait};
+use crate::{Group, Share, Shared, Task, Warpgroup};
 
 /// Has two roles do some part of their work by turns.
 ///
@@ -27,7 +26,8 @@ impl<G: Group> Turns<G> {
     }
 }
 
-impl<G: Group> Resource for Turns<G> {
+// SAFETY: it gives out only shares, and its barriers order their accesses.
+unsafe impl<G: Group> Shared for Turns<G> {
     const SIZE: Size = Ring::cursors(1).plus(Ring::size(1));
 
     fn at(place: Place) -> Self {
@@ -68,10 +68,11 @@ impl<G: Group> Side<G> {
     }
 }
 
-impl<G: Group> Owned for Side<G> {
+// SAFETY: it does nothing until a role has taken its share.
+unsafe impl<G: Group> Owned for Side<G> {
     type Group = G;
 
-    fn open(&mut self, _: Private) {
+    unsafe fn open(&mut self, _: Self::Group) {
         self.end.open(G::WARPS);
     }
 }

@@ -2,10 +2,11 @@
 
 use core::marker::PhantomData;
 
-use super::{Fill, Filling, Layout, Receiver, Sender};
-use crate::arch::shared;
-use crate::shared::{Place, Size};
-use crate::{Group, Message, Task, message};
+use super::{Contents, Filling, Receiver, Sender, Source};
+use crate::raw::arch::shared;
+use crate::raw::message;
+use crate::task::{Place, Size, transfer};
+use crate::{Group, Message, Task};
 
 /// A [`Message`] in a stage.
 pub struct Value<T> {
@@ -25,11 +26,12 @@ impl<T: Message> Value<T> {
 
     fn read(&self) -> T {
         // SAFETY: a `Value` is reachable only through a stage, which was filled with an encoded `T`.
-        unsafe { message::load(self.address) }
+        unsafe { transfer::load(self.address) }
     }
 }
 
-impl<T: Message> Layout for Value<T> {
+// SAFETY: it keeps to its words, and is neither `Copy` nor `Clone`.
+unsafe impl<T: Message> Contents for Value<T> {
     const SIZE: Size = Size::words(T::WORDS * 4);
     const COPY: bool = T::COPY;
     const DROPS: bool = core::mem::needs_drop::<T>();
@@ -40,15 +42,16 @@ impl<T: Message> Layout for Value<T> {
 
     unsafe fn discard(&self) {
         // SAFETY: the caller's promise.
-        unsafe { message::discard::<T>(self.address) }
+        unsafe { transfer::discard::<T>(self.address) }
     }
 }
 
-impl<T: Message, G: Group> Fill<Value<T>, G> for T {
-    fn fill(self, contents: &Value<T>, _: &mut Filling) {
+// SAFETY: it writes every word of the value.
+unsafe impl<T: Message, G: Group> Source<Value<T>, G> for T {
+    fn fill_stage(self, contents: &Value<T>, _: &mut Filling) {
         // By all lanes. ptxas would branch around a long run of stores by one, and doubt that the warp is converged.
         let store = |index: u32, word| shared::store(contents.address + index * 4, word);
-        message::give(G::WARPS, self, |value| message::write(value, store));
+        transfer::give(G::WARPS, self, |value| message::write(value, store));
     }
 }
 

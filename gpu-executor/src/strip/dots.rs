@@ -5,11 +5,13 @@ use core::marker::PhantomData;
 
 use bytemuck::cast;
 
+use gpu_executor::raw::{LANES, Lane, Lanes, shared};
+use gpu_executor::task::{Owned, Place, Scratch, Size};
+use gpu_executor::{Float, Warpgroup};
+
 use super::shared::Lines;
-use super::{Patch, STEP_COLUMNS, Strip, Vectors, each_step, each_step_within, lane_place, patch};
-use crate::arch::{self, LANES, Lane, Lanes, mma, shared};
-use crate::shared::{Owned, Place, Resource, Size};
-use crate::{Float, Share, Warpgroup};
+use super::steps::{STEP_COLUMNS, each_step, each_step_within, lane_place};
+use super::{Patch, Strip, Vectors, lanes, patch};
 
 /// The dot products of 16 vectors with the rows of up to 8 strips, and with themselves, kept in `f32`. Declare it as
 /// `Share<Dots>`.
@@ -30,15 +32,17 @@ const SQUARES: u32 = Dots::PATCHES * 2;
 /// Four chains of multiplies, since each takes long to give its result.
 type Chains = [Lanes<[f32; 4]>; 4];
 
-impl Owned for Dots {
+// SAFETY: only a role can get at it, by taking its share.
+unsafe impl Owned for Dots {
     type Group = Warpgroup;
 }
 
-impl Resource for Share<Dots> {
+// SAFETY: it keeps to its bytes, and a barrier orders its warps' accesses there.
+unsafe impl Scratch for Dots {
     const SIZE: Size = Size::tiles((SQUARES + 1) * SLOT_BYTES);
 
     fn at(place: Place) -> Self {
-        Self::new(Dots { address: place.tiles, used: 0, stays: PhantomData })
+        Self { address: place.tiles, used: 0, stays: PhantomData }
     }
 }
 
@@ -55,15 +59,18 @@ impl Dots {
         assert!(index < SQUARES, "`Dots` holds the sums of 8 strips");
         let strip = strip.copied();
         let lines = || Lines::new(|lane, column| strip.line(lane_place(lane).0, column));
-        let mut sums: Chains = [arch::per_lane(|_| [0.0; 4]); 4];
+        let mut sums: Chains = [lanes::per_lane(|_| [0.0; 4]); 4];
         let mut multiply = |step: usize, words: &[Lanes<[u32; 2]>; 4]| {
             seq_macro::seq!(PART in 0..4 {
-                mma::multiply(T::FORMAT, &mut sums[PART], &vectors.words[step][PART], &words[PART]);
+                lanes::multiply(T::FORMAT, &mut sums[PART], &vectors.words[step][PART], &words[PART]);
             });
         };
         if strip.is_whole() {
             let firsts = lines().firsts;
-            each_step(|step| multiply(step, &shared::load_quarters(&firsts, step as u32 * STEP_COLUMNS * 2)));
+            each_step(|step| {
+                // SAFETY: all of the strip has been copied, and it is borrowed.
+                multiply(step, &unsafe { shared::load_quarters(&firsts, step as u32 * STEP_COLUMNS * 2) })
+            });
         } else {
             let lines = lines();
             each_step_within(strip.columns, |step| multiply(step, &lines.load(step)));
@@ -73,13 +80,13 @@ impl Dots {
 
     /// Adds the product of each vector with itself to [`Sums::squares`].
     pub fn add_squares<T: Float>(&mut self, vectors: &Vectors<T>) {
-        let mut sums: [Chains; 2] = [[arch::per_lane(|_| [0.0; 4]); 4]; 2];
+        let mut sums: [Chains; 2] = [[lanes::per_lane(|_| [0.0; 4]); 4]; 2];
         each_step_within(vectors.columns, |step| {
             seq_macro::seq!(PART in 0..4 {
                 let a = &vectors.words[step][PART];
                 for odd in [0, 1] {
-                    let b = arch::per_lane(|lane| [a.at(lane)[odd], a.at(lane)[odd + 2]]);
-                    mma::multiply(T::FORMAT, &mut sums[odd][PART], a, &b);
+                    let b = lanes::per_lane(|lane| [a.at(lane)[odd], a.at(lane)[odd + 2]]);
+                    lanes::multiply(T::FORMAT, &mut sums[odd][PART], a, &b);
                 }
             });
         });
@@ -92,7 +99,7 @@ impl Dots {
 
     /// Gives its sums, and starts again from zero.
     pub fn finish(&mut self) -> Sums<'_> {
-        arch::sync_warpgroup();
+        lanes::sync_warpgroup();
         Sums { used: core::mem::take(&mut self.used), dots: self, next: 0 }
     }
 
@@ -100,15 +107,17 @@ impl Dots {
     fn keep(&mut self, slot: u32, sums: impl Fn(Lane) -> [f32; 4]) {
         if self.used == 0 {
             // Other warps may still be reading the last patches.
-            arch::sync_warpgroup();
+            lanes::sync_warpgroup();
         }
-        let own = arch::per_lane(|lane| self.address + slot * SLOT_BYTES + lane.in_warpgroup() * 16);
-        let mut sums = arch::per_lane(sums);
+        let own = lanes::per_lane(|lane| self.address + slot * SLOT_BYTES + lane.in_warpgroup() * 16);
+        let mut sums = lanes::per_lane(sums);
         if self.used & 1 << slot != 0 {
-            let old = shared::load_fours(&own, 0);
-            sums = arch::per_lane(|lane| plus(*sums.at(lane), cast(*old.at(lane))));
+            // SAFETY: this lane wrote its sums there.
+            let old = unsafe { shared::load_fours(&own, 0) };
+            sums = lanes::per_lane(|lane| plus(*sums.at(lane), cast(*old.at(lane))));
         }
-        shared::store_fours(&own, &arch::per_lane(|lane| cast(*sums.at(lane))));
+        // SAFETY: each lane has its own part of a slot, and the barrier above came after the last reads.
+        unsafe { shared::store_fours(&own, &lanes::per_lane(|lane| cast(*sums.at(lane)))) };
         self.used |= 1 << slot;
     }
 }
@@ -134,7 +143,7 @@ impl Sums<'_> {
     /// The sum of each vector's squares, in every column of its row.
     pub fn squares(&self) -> Patch {
         let pairs = self.read(1 << SQUARES, |row, _| (SQUARES, row / 2));
-        Patch(arch::per_lane(|lane| {
+        Patch(lanes::per_lane(|lane| {
             let ([even, odd], (row, _)) = (*pairs.at(lane), patch::place(lane));
             [select_unpredictable((row / 2).is_multiple_of(2), even, odd); 2]
         }))
@@ -146,19 +155,20 @@ impl Sums<'_> {
     fn read(&self, slots: u32, find: impl Fn(u32, u32) -> (u32, u32)) -> Lanes<[f32; 2]> {
         let used = self.used & slots;
         if used == 0 {
-            return arch::per_lane(|_| [0.0; 2]);
+            return lanes::per_lane(|_| [0.0; 2]);
         }
         // A slot that has not been added to holds anything, so its lanes read one that has.
         let is_used = |slot: u32| used & 1 << slot != 0;
-        let firsts = arch::per_lane(|lane| {
+        let firsts = lanes::per_lane(|lane| {
             let (row, column) = patch::place(lane);
             let (slot, column) = find(row, column);
             let slot = select_unpredictable(is_used(slot), slot, used.trailing_zeros());
             self.dots.address + slot * SLOT_BYTES + (row / 2 * 4 + column / 2) * 16
         });
-        let of_warp = |warp: u32| shared::load_fours(&firsts, warp * LANES * 16);
+        // SAFETY: all four warps wrote this slot before the barrier in `finish`.
+        let of_warp = |warp: u32| unsafe { shared::load_fours(&firsts, warp * LANES * 16) };
         let warps = [of_warp(0), of_warp(1), of_warp(2), of_warp(3)];
-        arch::per_lane(|lane| {
+        lanes::per_lane(|lane| {
             let ((row, column), of) = (patch::place(lane), |warp: usize| cast(*warps[warp].at(lane)));
             let [a, b, c, d] = plus(plus(of(0), of(1)), plus(of(2), of(3)));
             let own = |even, odd| {

@@ -3,11 +3,11 @@
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use super::PATCH_SIDE;
-use crate::arch::{self, Lane, Lanes, float, global};
-use crate::group::Private;
-use crate::shared::Owned;
-use crate::{Float, Group, LaneSafe, Matrix, Output, Row, Share, Warpgroup};
+use gpu_executor::raw::{Lane, Lanes, RawMatrix, global, mma, shared};
+use gpu_executor::task::Owned;
+use gpu_executor::{Float, Group, LaneSafe, Output, Row, Share, Warpgroup};
+
+use super::{PATCH_SIDE, lanes};
 
 /// 16 x 16 `f32` values, of which each lane of a warpgroup holds two neighbours.
 #[derive(Clone, Copy)]
@@ -35,12 +35,15 @@ impl Patch {
     /// If the row has no such part.
     pub fn from_row<const N: u32>(_: Warpgroup, row: &Row<N>, index: u32) -> Self {
         assert!(index < N / PATCH_SIDE, "the row has no such part");
-        Self::from_fn(|_, column| row.two(index * PATCH_SIDE + column))
+        Self::from_fn(|_, column| {
+            // SAFETY: both values lie in the row, which is borrowed.
+            unsafe { shared::load_two(row.address() + (index * PATCH_SIDE + column) * 4) }.map(f32::from_bits)
+        })
     }
 
     /// Each lane's row, and the first of its two columns. Eight lanes in a row hold one row.
     pub fn places(_: Warpgroup) -> Lanes<(u32, u32)> {
-        arch::per_lane(place)
+        lanes::per_lane(place)
     }
 
     /// The patch that has each lane's values at its [place](Self::places).
@@ -60,18 +63,18 @@ impl Patch {
 
     /// Applies `f` to each value.
     pub fn map(self, f: impl Fn(f32) -> f32 + LaneSafe) -> Self {
-        Self(arch::each_lane(|lane| self.0.at(lane).map(&f)))
+        Self(lanes::each_lane(|lane| self.0.at(lane).map(&f)))
     }
 
     /// Applies `f` to each value and its counterpart in `other`.
     pub fn zip(self, other: Self, f: impl Fn(f32, f32) -> f32 + LaneSafe) -> Self {
-        Self(arch::each_lane(|lane| [0, 1].map(|at| f(self.0.at(lane)[at], other.0.at(lane)[at]))))
+        Self(lanes::each_lane(|lane| [0, 1].map(|at| f(self.0.at(lane)[at], other.0.at(lane)[at]))))
     }
 
     /// `f` gives the values at a row and an even column, and at the next.
     #[inline]
     pub(super) fn from_fn(f: impl Fn(u32, u32) -> [f32; 2]) -> Self {
-        Self(arch::per_lane(|lane| {
+        Self(lanes::per_lane(|lane| {
             let (row, column) = place(lane);
             f(row, column)
         }))
@@ -79,7 +82,7 @@ impl Patch {
 
     #[inline]
     pub(super) fn map_pairs(self, f: impl Fn(u32, u32, [f32; 2]) -> u32) -> Lanes<u32> {
-        arch::per_lane(|lane| {
+        lanes::per_lane(|lane| {
             let (row, column) = place(lane);
             f(row, column, *self.0.at(lane))
         })
@@ -88,41 +91,43 @@ impl Patch {
     #[inline]
     pub(super) fn each_pair(self, f: impl Fn(Lane, u32, u32, [f32; 2])) {
         // ptxas branches around a store that may be left out.
-        arch::each_lane(|lane| {
+        lanes::each_lane(|lane| {
             let (row, column) = place(lane);
             f(lane, row, column, *self.0.at(lane));
         });
     }
 }
 
-impl<T: Float> Output<T> {
+impl<T: Float> OutputPatches<T> {
     /// Cuts the first 16 rows into patches, and gives each block its [`share`](Patch::share). If `transposed`, that is
     /// done to the transpose of the matrix.
     ///
     /// # Panics
     ///
-    /// In a role, as [`deal`](Self::deal) does.
+    /// In a role, as [`Output::deal`] does.
     #[track_caller]
-    pub fn deal_patches(self, transposed: bool) -> Share<OutputPatches<T>> {
-        crate::header::deal_in_body();
-        Share::new(OutputPatches { matrix: self.matrix, transposed, indices: 0..0, stays: PhantomData })
+    pub fn deal(output: Output<T>, transposed: bool) -> Share<Self> {
+        let patches = Self { matrix: output.into_raw(), transposed, indices: 0..0, stays: PhantomData };
+        // SAFETY: it has no patches until it is opened, and `into_raw` works only in a kernel's body.
+        unsafe { Share::unowned(patches) }
     }
 }
 
 /// One block's patches of an [`Output`], from left to right.
 pub struct OutputPatches<T> {
-    matrix: Matrix<T>,
+    matrix: RawMatrix,
     transposed: bool,
     indices: Range<u32>,
-    stays: PhantomData<Warpgroup>,
+    stays: PhantomData<(T, Warpgroup)>,
 }
 
-impl<T: Float> Owned for OutputPatches<T> {
+// SAFETY: it has no patches until it is opened.
+unsafe impl<T: Float> Owned for OutputPatches<T> {
     type Group = Warpgroup;
 
-    fn open(&mut self, private: Private) {
-        let columns = if self.transposed { self.matrix.rows() } else { self.matrix.columns() };
-        self.indices = Patch::share(<Warpgroup as crate::group::Span>::handle(private), columns);
+    unsafe fn open(&mut self, group: Warpgroup) {
+        let columns = if self.transposed { self.matrix.rows } else { self.matrix.columns };
+        self.indices = Patch::share(group, columns);
     }
 }
 
@@ -137,10 +142,10 @@ impl<T: Float> Iterator for OutputPatches<T> {
 
 /// The right to write 16 x 16 elements. What falls outside the matrix is not written.
 pub struct OutputPatch<T> {
-    matrix: Matrix<T>,
+    matrix: RawMatrix,
     transposed: bool,
     left: u32,
-    stays: PhantomData<Warpgroup>,
+    stays: PhantomData<(T, Warpgroup)>,
 }
 
 impl<T: Float> OutputPatch<T> {
@@ -149,7 +154,8 @@ impl<T: Float> OutputPatch<T> {
         Patch::from_fn(|row, column| {
             [0, 1].map(|offset| {
                 let (row, column) = self.stored(row, column + offset);
-                self.matrix.get(row, column).widen()
+                // SAFETY: only this patch may write the element.
+                T::from_word(unsafe { self.matrix.load::<T>(row, column) }).widen()
             })
         })
     }
@@ -157,13 +163,13 @@ impl<T: Float> OutputPatch<T> {
     /// Rounds `values` to `T` and writes them here.
     pub fn store(self, values: Patch) {
         values.each_pair(|_, row, column, [a, b]| {
-            let packed = float::pack(T::FORMAT, a, b);
+            let packed = mma::pack(T::FORMAT, a, b);
             let words = if T::BYTES == 2 { [packed, packed >> 16] } else { [a.to_bits(), b.to_bits()] };
             for (offset, word) in (0..).zip(words) {
                 let (row, column) = self.stored(row, column + offset);
-                let (inside, address) = self.matrix.locate(row, column);
+                let (inside, address) = self.matrix.locate::<T>(row, column);
                 // SAFETY: only an element inside the matrix is written.
-                unsafe { global::store_bits_if(inside, address, size_of::<T>(), word.into()) };
+                unsafe { global::store(inside, address, size_of::<T>(), word.into()) };
             }
         });
     }

@@ -11,12 +11,12 @@ use core::hint::select_unpredictable;
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use super::{PATCH_SIDE, Patch, STRIP_COLUMNS, Vectors, lane_place};
-use crate::abi::Words;
-use crate::arch::{self, Lanes, float, global};
-use crate::probe::Kind;
-use crate::queue::{Again, Never};
-use crate::{Float, Group, Message, Task, Warpgroup, wait};
+use gpu_executor::raw::{Lane, Lanes, Words, global, mma, warp};
+use gpu_executor::task::{Condition, Watch, retry};
+use gpu_executor::{Float, Group, Message, Task, Warpgroup};
+
+use super::steps::lane_place;
+use super::{PATCH_SIDE, Patch, STRIP_COLUMNS, Vectors, lanes};
 
 /// A pair of NaNs, in `bf16` and in `f16`.
 const ABSENT: u32 = u32::MAX;
@@ -36,7 +36,7 @@ const fn unit(row: u32, column: u32) -> u32 {
 /// Up to 16 vectors of `bf16` or `f16`, which blocks send in patches and receive whole. Each patch is sent once, until it
 /// is [cleared](Self::clear) or the kernel starts again, and tells of nothing else that its task has written.
 ///
-/// Blocks that wait for each other must all be running, so the grid has at most one for each processor.
+/// Blocks that wait for each other must all be running, so the grid has at most one for each SM.
 #[derive(Clone, Copy, Message)]
 #[message(whole)]
 pub struct Relay<T: Float> {
@@ -82,14 +82,14 @@ impl<T: Float> Relay<T> {
     /// Does this block's part in making all of it unsent.
     ///
     /// Every block must have finished with it, and none may use it again until all have cleared it. A
-    /// [`Counter`](crate::Counter) tells of both.
+    /// [`Counter`](gpu_executor::Counter) tells of both.
     pub fn clear(self, group: Warpgroup) {
         let (units, turn) = (self.words.len() / 4, group.blocks() * Warpgroup::LANES);
         for first in (group.block() * Warpgroup::LANES..units).step_by(turn.max(1) as usize) {
-            arch::each_lane(|lane| {
+            lanes::each_lane(|lane| {
                 let unit = first + lane.in_warpgroup();
                 // SAFETY: only whole units inside the words are written.
-                unsafe { global::post_four_if(unit < units, self.words.offset(unit * 4), [ABSENT; 4]) };
+                unsafe { global::store_four_relaxed(unit < units, self.words.offset(unit * 4), [ABSENT; 4]) };
             });
         }
     }
@@ -125,13 +125,13 @@ impl<T: Float> Relay<T> {
             "a run has an even row, and up to 8 whole patches"
         );
         let (column, next) =
-            (|lane: arch::Lane| columns.start.saturating_add(lane.in_warpgroup()), values.butterfly(1));
-        let own = arch::per_lane(|lane| {
+            (|lane: Lane| columns.start.saturating_add(lane.in_warpgroup()), values.butterfly(1));
+        let own = lanes::per_lane(|lane| {
             [0, 1]
                 .map(|at| self.pack(row | at as u32, column(lane), [values.at(lane)[at], next.at(lane)[at]]))
         });
         let right = own.butterfly(2);
-        arch::each_lane(|lane| {
+        lanes::each_lane(|lane| {
             let sends = column(lane).is_multiple_of(4) & (column(lane) < columns.end);
             let ([a, b], [c, d]) = (*own.at(lane), *right.at(lane));
             self.post_if(sends, row, column(lane), [a, b, c, d]);
@@ -144,7 +144,7 @@ impl<T: Float> Relay<T> {
         const { assert!(T::BYTES == 2, "a relay holds `bf16` or `f16`") };
         let inside = select_unpredictable(row < self.rows, self.columns.saturating_sub(column), 0);
         let kept = |value, offset| select_unpredictable(offset < inside, value, 0.0);
-        float::pack(T::FORMAT, kept(a, 0), kept(b, 1)).min(ABSENT - 1)
+        mma::pack(T::FORMAT, kept(a, 0), kept(b, 1)).min(ABSENT - 1)
     }
 
     /// Called by a lane, for the unit at an even `row`.
@@ -155,18 +155,18 @@ impl<T: Float> Relay<T> {
             .wrapping_mul(patch_words(self.rows))
             .wrapping_add(unit(row % PATCH_SIDE, column));
         // SAFETY: a patch that has columns lies inside the words, and has room for whole pairs of rows.
-        unsafe { global::post_four_if(condition & inside, self.words.offset(at), words) };
+        unsafe { global::store_four_relaxed(condition & inside, self.words.offset(at), words) };
     }
 
     /// Waits for the 2048 columns from `2048 * index` on. What lies outside reads as zero.
     ///
     /// It never sleeps, and is polled in every round of its queue. Cancelling it loses nothing.
-    pub fn recv(self, _: Warpgroup, index: u32) -> impl Task<Output = Vectors<T>> {
+    pub fn recv(self, group: Warpgroup, index: u32) -> impl Task<Output = Vectors<T>> {
         let (left, pitch) = (index.saturating_mul(STRIP_COLUMNS), patch_words(self.rows));
         let columns = self.columns.saturating_sub(left).min(STRIP_COLUMNS).next_multiple_of(PATCH_SIDE);
         let mut vectors = Vectors::blank(columns);
         // A lane's first word of each unit that it is to fetch starts as absent.
-        let firsts = arch::per_lane(|lane| {
+        let firsts = lanes::per_lane(|lane| {
             let (pair, first) = lane_place(lane);
             let rest = select_unpredictable(pair * 2 < self.rows, columns.saturating_sub(first), 0);
             vectors.each_part(|column, words| {
@@ -175,27 +175,38 @@ impl<T: Float> Relay<T> {
             let patch = left / PATCH_SIDE + first / PATCH_SIDE;
             self.words.offset(patch.wrapping_mul(pitch).wrapping_add(unit(pair * 2, first)))
         });
-        wait::retry::<Warpgroup, _, _, _>(
-            || Kind::Patches,
-            move || {
-                let waits = arch::per_lane(|lane| {
-                    let (pitch, mut highest) = (arch::opaque(pitch), 0);
-                    vectors.each_part(|column, words| {
-                        let address = firsts.at(lane) + u64::from(column / PATCH_SIDE * 4) * u64::from(pitch);
-                        let words = words.at_mut(lane);
-                        // SAFETY: only rows of a patch that has columns are absent, and those lie inside the words.
-                        unsafe { global::peek_four_if(words[0] == ABSENT, address, words) };
-                    });
-                    vectors.each_part(|_, words| highest = highest.max(words.at(lane)[0]));
-                    highest == ABSENT
+        retry(group, move || {
+            let waits = lanes::per_lane(|lane| {
+                let (pitch, mut highest) = (warp::opaque(pitch), 0);
+                vectors.each_part(|column, words| {
+                    let address = firsts.at(lane) + u64::from(column / PATCH_SIDE * 4) * u64::from(pitch);
+                    let words = words.at_mut(lane);
+                    // SAFETY: only rows of a patch that has columns are absent, and those lie inside the words.
+                    unsafe { global::load_four_relaxed(words[0] == ABSENT, address, words) };
                 });
-                // The warps go round together, so that they can agree to abort. Only after a vote does ptxas see that all lanes take the same way.
-                if arch::agreed(arch::all_warps(arch::ballot(waits) == 0)) {
-                    Ok(vectors)
-                } else {
-                    Err((Again, Never))
-                }
-            },
-        )
+                vectors.each_part(|_, words| highest = highest.max(words.at(lane)[0]));
+                highest == ABSENT
+            });
+            // The warps go round together, so that they can agree to abort. Only after a vote does ptxas see that all lanes take the same way.
+            if lanes::agreed(lanes::all_warps(lanes::ballot(waits) == 0)) { Ok(vectors) } else { Err(Sent) }
+        })
+    }
+}
+
+/// All patches have been sent. Another attempt is as quick as any test of that.
+#[derive(Clone, Copy)]
+struct Sent;
+
+// SAFETY: it holds in every lane, and names no memory.
+unsafe impl Condition for Sent {
+    const WHAT: &'static str = "patches of a relay";
+    const WATCHED: bool = false;
+
+    fn holds(self) -> bool {
+        true
+    }
+
+    fn watch(self) -> Watch {
+        Watch::NONE
     }
 }

@@ -5,12 +5,13 @@ use core::marker::PhantomData;
 
 use seq_macro::seq;
 
-use super::{PATCH_SIDE, STEP_COLUMNS, STRIP_COLUMNS, STRIP_ROWS, lane_place};
-use crate::abi::RawMatrix;
-use crate::arch::{self, LANES, Lane, Lanes, copy, shared};
-use crate::pipe::{Fill, Filling, Layout};
-use crate::shared::{Place, Size};
-use crate::{Float, Matrix, Message, Warp};
+use gpu_executor::pipe::{Contents, Filling, Source};
+use gpu_executor::raw::{LANES, Lane, Lanes, RawMatrix, block, copy, shared, tma, warp};
+use gpu_executor::task::{Place, Size};
+use gpu_executor::{Float, Matrix, Message, Warp};
+
+use super::lanes;
+use super::steps::{PATCH_SIDE, STEP_COLUMNS, STRIP_COLUMNS, STRIP_ROWS, lane_place};
 
 /// From row to row. Padding would spare the banks, but a copy to a place that is not aligned to 128 bytes is 7% slower.
 const PITCH: u32 = STRIP_COLUMNS * 2;
@@ -61,12 +62,13 @@ unsafe impl<T: Float> Message for StripMatrix<T> {
 
     unsafe fn arrive(&self, is_late: bool) {
         if is_late {
-            copy::fence_global();
+            // SAFETY: a warp calls this.
+            unsafe { tma::fence_global() };
         }
     }
 }
 
-/// A strip of a [`StripMatrix`]: a [`Source`](crate::Source) for a stage.
+/// A strip of a [`StripMatrix`]: a [`Source`](gpu_executor::Source) for a stage.
 #[derive(Clone, Copy)]
 pub struct GlobalStrip<T> {
     matrix: Matrix<T>,
@@ -90,7 +92,8 @@ pub struct Strip<T> {
     kind: PhantomData<(T, *const ())>,
 }
 
-impl<T: Float> Layout for Strip<T> {
+// SAFETY: it only reads its own bytes, and only while it is borrowed.
+unsafe impl<T: Float> Contents for Strip<T> {
     const SIZE: Size = {
         assert!(T::BYTES == 2, "a strip holds `bf16` or `f16`");
         Size::tiles(STRIP_ROWS * PITCH).plus(Size::words(16))
@@ -123,7 +126,8 @@ pub(super) struct Copied {
 impl<T> Strip<T> {
     #[inline]
     pub(super) fn copied(&self) -> Copied {
-        let [rows, columns] = shared::load_two(self.size);
+        // SAFETY: the source wrote these words, and the stage is borrowed.
+        let [rows, columns] = unsafe { shared::load_two(self.size) };
         Copied { address: self.address, zeros: self.size + 8, rows, columns }
     }
 }
@@ -131,7 +135,7 @@ impl<T> Strip<T> {
 impl Copied {
     #[inline]
     pub fn is_whole(self) -> bool {
-        arch::agreed((self.rows == STRIP_ROWS) & (self.columns == STRIP_COLUMNS))
+        lanes::agreed((self.rows == STRIP_ROWS) & (self.columns == STRIP_COLUMNS))
     }
 
     /// A `row` past the strip's has only zeros.
@@ -163,9 +167,9 @@ impl Lines {
     pub fn new(line: impl Fn(Lane, u32) -> Line) -> Self {
         let line = |lane, turn| line(lane, lane_place(lane).1 + shared::quarter(lane, turn) * PATCH_SIDE);
         Self {
-            firsts: seq!(TURN in 0..4 { [#(arch::per_lane(|lane| line(lane, TURN).first),)*] }),
-            lens: seq!(TURN in 0..4 { [#(arch::per_lane(|lane| line(lane, TURN).len),)*] }),
-            zeros: arch::per_lane(|lane| line(lane, 0).zeros),
+            firsts: seq!(TURN in 0..4 { [#(lanes::per_lane(|lane| line(lane, TURN).first),)*] }),
+            lens: seq!(TURN in 0..4 { [#(lanes::per_lane(|lane| line(lane, TURN).len),)*] }),
+            zeros: lanes::per_lane(|lane| line(lane, 0).zeros),
         }
     }
 
@@ -173,50 +177,54 @@ impl Lines {
     #[inline]
     pub fn load(&self, step: usize) -> [Lanes<[u32; 2]>; 4] {
         let column = step as u32 * STEP_COLUMNS;
-        let addresses = seq!(TURN in 0..4 { [#(arch::per_lane(|lane| {
+        let addresses = seq!(TURN in 0..4 { [#(lanes::per_lane(|lane| {
             let (first, len) = (self.firsts[TURN].at(lane), *self.lens[TURN].at(lane));
             select_unpredictable(column < len, first + column * 2, *self.zeros.at(lane))
         }),)*] });
-        shared::load_quarters(&addresses, 0)
+        // SAFETY: each lane reads what was copied, or the zeros.
+        unsafe { shared::load_quarters(&addresses, 0) }
     }
 }
 
-impl<T: Float> Fill<Strip<T>, Warp> for GlobalStrip<T> {
-    fn fill(self, strip: &Strip<T>, filling: &mut Filling) {
+// SAFETY: it writes all that will be read, and tells `filling` of its copies.
+unsafe impl<T: Float> Source<Strip<T>, Warp> for GlobalStrip<T> {
+    fn fill_stage(self, strip: &Strip<T>, filling: &mut Filling) {
         let Self { matrix, top, left, is_reused } = self;
         let rows = matrix.rows().saturating_sub(top).min(STRIP_ROWS);
         let columns = matrix.columns().saturating_sub(left).min(STRIP_COLUMNS);
-        let (start, stride) = (matrix.locate(top, left).1, u64::from(matrix.raw.stride) * 2);
+        let (start, stride) = (matrix.raw().locate::<T>(top, left).1, u64::from(matrix.raw().stride) * 2);
         let is_aligned = (start | if rows > 1 { stride } else { 0 }).is_multiple_of(16);
         let copied = if is_aligned { columns / 8 * 8 } else { 0 };
-        filling.may_copy = true;
-        if arch::is_portable() {
+        filling.expect_tma(0);
+        if block::is_portable() {
             // SAFETY: these elements are inside the matrix, and aligned.
             unsafe { load_by_units(strip.address, (start, stride), rows, copied * 2) };
-            copy::hold_for_units(filling.barrier);
-            filling.unit_bytes += rows * copied * 2;
+            filling.expect_cp_async(rows * copied * 2);
         } else if (rows == STRIP_ROWS) & (copied > 0) {
-            filling.bytes += rows * copied * 2;
+            filling.expect_tma(rows * copied * 2);
             // SAFETY: as above.
             unsafe {
-                copy::load_eight_runs::<PITCH>(
+                tma::load_eight_rows::<PITCH>(
                     strip.address,
-                    (start, stride),
-                    (copied * 2, is_reused),
-                    filling.barrier,
+                    start,
+                    stride,
+                    copied * 2,
+                    is_reused,
+                    filling.barrier(),
                 )
             };
         } else if copied > 0 {
-            filling.bytes += rows * copied * 2;
-            for row in 0..arch::opaque(rows) {
+            filling.expect_tma(rows * copied * 2);
+            for row in 0..warp::opaque(rows) {
                 let from = start + u64::from(row) * stride;
                 // SAFETY: as above.
                 unsafe {
-                    copy::load_run(
+                    tma::load_bytes(
                         strip.address + row * PITCH,
                         from,
-                        (copied * 2, is_reused),
-                        filling.barrier,
+                        copied * 2,
+                        is_reused,
+                        filling.barrier(),
                     )
                 };
             }
@@ -224,46 +232,51 @@ impl<T: Float> Fill<Strip<T>, Warp> for GlobalStrip<T> {
         if copied < columns {
             self.load_by_lanes(strip.address, copied..columns.next_multiple_of(8));
         }
-        shared::store_four(strip.size, [rows, columns, 0, 0]);
+        // SAFETY: these are the stage's words, which every lane sets alike.
+        unsafe { shared::store_four(strip.size, [rows, columns, 0, 0]) };
     }
 }
 
 impl<T: Float> GlobalStrip<T> {
-    /// For the columns that the copy engine cannot address. Each lane moves one word of each row at a time.
+    /// For the columns that TMA cannot address. Each lane moves one word of each row at a time.
     fn load_by_lanes(self, to: u32, columns: core::ops::Range<u32>) {
         let last = columns.end - 2;
         for first in columns.step_by(2 * LANES as usize) {
-            arch::per_lane(|lane| {
+            lanes::per_lane(|lane| {
                 let column = (first + lane.index() * 2).min(last);
                 let element = |row: u32, offset| {
-                    self.matrix.load_stored(self.top.saturating_add(row), self.left + column + offset)
+                    // SAFETY: no task writes the matrix.
+                    unsafe {
+                        self.matrix.raw().load::<T>(self.top.saturating_add(row), self.left + column + offset)
+                    }
                 };
                 let words: [u32; STRIP_ROWS as usize] =
                     core::array::from_fn(|row| element(row as u32, 0) | element(row as u32, 1) << 16);
                 for (row, word) in (0..).zip(words) {
-                    shared::store(to + row * PITCH + column * 2, word);
+                    // SAFETY: the word is the stage's, and lanes that share it write the same.
+                    unsafe { shared::store(to + row * PITCH + column * 2, word) };
                 }
             });
         }
-        // A later copy writes here.
-        copy::fence_shared();
+        // SAFETY: a warp calls this. It is needed since a later copy writes here.
+        unsafe { tma::fence_shared() };
     }
 }
 
-/// Starts to load so many `bytes` of each row without the copy engine.
+/// Starts to load so many `bytes` of each row without TMA.
 ///
 /// # Safety
 ///
 /// They must be aligned to 16, and last until the kernel ends.
 unsafe fn load_by_units(to: u32, (start, stride): (u64, u64), rows: u32, bytes: u32) {
-    for first in (0..arch::opaque(bytes)).step_by(16 * LANES as usize) {
-        for row in 0..arch::opaque(rows) {
-            arch::each_lane(|lane| {
+    for first in (0..warp::opaque(bytes)).step_by(16 * LANES as usize) {
+        for row in 0..warp::opaque(rows) {
+            lanes::each_lane(|lane| {
                 let byte = first + lane.index() * 16;
                 let from = start + u64::from(row) * stride + u64::from(byte);
                 if byte < bytes {
                     // SAFETY: the caller's promise.
-                    unsafe { copy::load_unit(to + row * PITCH + byte, from, None) };
+                    unsafe { copy::load(to + row * PITCH + byte, from, None) };
                 }
             });
         }

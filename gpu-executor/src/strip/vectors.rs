@@ -2,10 +2,12 @@
 
 use core::marker::PhantomData;
 
+use gpu_executor::raw::Lanes;
+use gpu_executor::{Float, Warpgroup};
+
 use super::shared::Lines;
-use super::{PATCH_SIDE, STEP_COLUMNS, STEPS, STRIP_ROWS, Strip, each_step, lane_place};
-use crate::arch::{self, Lanes};
-use crate::{Float, Warpgroup};
+use super::steps::{PATCH_SIDE, STEP_COLUMNS, STEPS, STRIP_ROWS, each_step, lane_place};
+use super::{Strip, lanes};
 
 /// 16 x 2048 elements of `bf16` or `f16`, spread over the registers of a warpgroup. They take 128 of each lane's.
 #[derive(Clone, Copy)]
@@ -38,7 +40,7 @@ impl<T: Float> Vectors<T> {
         each_step(|step| {
             let (even, odd) = (even.load(step), odd.load(step));
             seq_macro::seq!(PART in 0..4 {
-                vectors.words[step][PART] = arch::per_lane(|lane| {
+                vectors.words[step][PART] = lanes::per_lane(|lane| {
                     let ([a, c], [b, d]) = (*even[PART].at(lane), *odd[PART].at(lane));
                     [a, b, c, d]
                 });
@@ -59,7 +61,7 @@ impl<T: Float> Vectors<T> {
 
     #[inline]
     pub(super) fn blank(columns: u32) -> Self {
-        let zeros = arch::per_lane(|_| [0; 4]);
+        let zeros = lanes::per_lane(|_| [0; 4]);
         let words = seq_macro::seq!(_ in 0..8 { [#([zeros, zeros, zeros, zeros],)*] });
         Self { words, columns, kind: PhantomData }
     }

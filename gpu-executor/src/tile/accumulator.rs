@@ -4,10 +4,11 @@ use core::marker::PhantomData;
 
 use super::issue::{self, Reading};
 use super::register::RegistersOf;
-use super::{Columns, Operand, Order, RegisterTile, View, Width, exact, quadrants};
-use crate::arch::wgmma::{self, Sums};
-use crate::arch::{self, Format};
-use crate::{Float, Staging, Task, Warpgroup, task};
+use super::{Columns, Operand, RegisterTile, Width, exact, quadrants};
+use crate::raw::arch::wgmma::{self, Sums};
+use crate::raw::arch::{self, Format};
+use crate::task::forms;
+use crate::{Float, Order, Staging, Task, View, Warpgroup};
 
 /// A 64 x `N` sum of products of `T`, kept in `f32`.
 ///
@@ -135,7 +136,7 @@ where
 
 /// In a state machine, waits for the multiplies.
 fn settled() -> impl Task<Output = ()> {
-    task::at_once(|in_place| {
+    forms::at_once(|in_place| {
         if !in_place {
             wgmma::wait::<0>();
         }

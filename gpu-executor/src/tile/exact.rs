@@ -4,10 +4,9 @@
 //! columns a lane has one column of four rows, which takes two thirds of the loads. And a lane reads the same
 //! rows as its neighbour, and the same columns as the lane two on, which the hardware serves at twice the rate.
 
-use super::{Order, View};
-use crate::Float;
-use crate::arch::wgmma::Registers;
-use crate::arch::{self, float};
+use crate::raw::arch::wgmma::Registers;
+use crate::raw::arch::{self, float};
+use crate::{Float, Order, View};
 
 /// A lane's pair of rows among the first 8 of its warp, and its column in each block.
 #[inline]

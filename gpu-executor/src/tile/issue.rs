@@ -2,10 +2,10 @@
 
 use core::marker::PhantomData;
 
-use super::{Columns, Operand, Order, RowMajor, View, Width};
-use crate::Float;
-use crate::arch::wgmma::{self, Registers, Sums};
-use crate::arch::{Format, Multiply, Step};
+use super::{Columns, Operand, Width};
+use crate::raw::arch::wgmma::{self, Registers, Sums};
+use crate::raw::arch::{Format, Multiply, Step};
+use crate::{Float, Order, RowMajor, View};
 
 /// Starts a product as one batch. It is told whether the sums are still zero.
 pub trait Issue<R>: FnOnce(&mut Sums<R>, bool) {}

@@ -1,20 +1,19 @@
-//! Tiles: small matrices in shared memory or in registers, and the multiply between them.
+//! Tiles in registers: loads, arithmetic, reductions, MMA and stores.
 
 mod accumulator;
 mod exact;
+mod fragment;
 mod issue;
-mod order;
+mod parcel;
 mod product;
 mod quadrants;
 mod reduce;
 mod register;
-mod row;
-mod shared;
+mod reply;
+mod store;
 
 pub use accumulator::Accumulator;
-pub use order::{ColumnMajor, Order, RowMajor};
+pub use parcel::Parcel;
 pub use product::{InFlight, Product, TwoInFlight};
 pub use reduce::RowValues;
-pub use register::{Columns, Fragment, Operand, Pair, ReadPair, RegisterTile, Width};
-pub use row::Row;
-pub use shared::{Tile, View};
+pub use register::{Columns, Fragment, Operand, RegisterTile, Width};

@@ -7,14 +7,15 @@ use core::marker::PhantomData;
 
 use super::issue::{self, Issue, Reading};
 use super::register::RegistersOf;
-use super::{Columns, Operand, Order, RegisterTile, View, Width};
-use crate::arch::wgmma::{self, Registers, Sums};
-use crate::{Float, Task, Warpgroup, task};
+use super::{Columns, Operand, RegisterTile, Width};
+use crate::raw::arch::wgmma::{self, Registers, Sums};
+use crate::task::forms;
+use crate::{Float, Order, Task, View, Warpgroup};
 
 /// A 64 x `N` product of `bf16` or `f16` that has not started. It keeps the stages `H` that it is to read.
 ///
 /// An operand that serves many products, such as the queries of attention, is among them as a `&Stage`. For a long
-/// sum of products, an [`Accumulator`](super::Accumulator) is simpler.
+/// sum of products, an [`Accumulator`](crate::Accumulator) is simpler.
 #[must_use = "nothing is multiplied until it is started"]
 pub struct Product<const N: u32, H, I>
 where
@@ -78,7 +79,7 @@ where
     /// In a state machine it also waits for the result, since registers must not move to memory while they are being
     /// written. So products overlap other work only in a task that has its warpgroup to itself.
     pub fn start(self) -> impl Task<Output = InFlight<N, H>> {
-        task::at_once(|in_place| self.issue(in_place))
+        forms::at_once(|in_place| self.issue(in_place))
     }
 
     #[inline]
@@ -122,7 +123,7 @@ where
     where
         Columns<M>: Width,
     {
-        task::at_once(|in_place| TwoInFlight(self, next.issue(in_place)))
+        forms::at_once(|in_place| TwoInFlight(self, next.issue(in_place)))
     }
 }
 

@@ -5,8 +5,8 @@
 
 use core::hint::select_unpredictable;
 
-use crate::arch::wgmma::Registers;
-use crate::arch::{self, BOX_BYTES, shared};
+use crate::raw::arch::wgmma::Registers;
+use crate::raw::arch::{self, BOX_BYTES, shared};
 use crate::unroll;
 
 /// The bytes of four sums from each lane.

@@ -1,12 +1,13 @@
 //! From the rows of a register tile to one value each, and back.
 
 use super::register::RegistersOf;
-use super::{Columns, Pair, ReadPair, RegisterTile, Width};
-use crate::arch::wgmma::Registers;
-use crate::arch::{self, Lane, Lanes, float};
+use super::{Columns, RegisterTile, Width};
+use crate::raw::arch::wgmma::Registers;
+use crate::raw::arch::{self, Lane, Lanes, float};
+use crate::tile::register::{Pair, ReadPair};
 use crate::{Group, LaneSafe, LaneValue, Message, Warpgroup};
 
-/// One value for each of the 64 rows of a register tile. Read as a [`Fragment`](super::Fragment), it fills the row.
+/// One value for each of the 64 rows of a register tile. Read as a [`Fragment`](crate::Fragment), it fills the row.
 #[derive(Clone, Copy)]
 pub struct RowValues<T: Copy = f32>(
     /// Those of a lane's two rows. The four lanes that share them each have a copy.

@@ -3,13 +3,13 @@
 //! Each warp holds 16 rows. In every block of 8 columns, lane `l` holds two pairs of neighbours: in
 //! rows `l / 4` and `l / 4 + 8`, from column `l % 4 * 2`.
 
+use core::hint::select_unpredictable;
 use core::marker::PhantomData;
 
-use super::Tile;
-use crate::arch::wgmma::{self, Registers};
-use crate::arch::{self, Lane, Lanes, copy, float, shared};
-use crate::pipe::{Fill, Filling};
-use crate::{Float, LaneSafe, Warpgroup, lanes};
+use crate::pipe::Filling;
+use crate::raw::arch::wgmma::{self, Registers};
+use crate::raw::arch::{self, Lane, Lanes, copy, float, shared};
+use crate::{Float, LaneSafe, Source, Tile, Warpgroup};
 
 /// Names a register tile's number of columns in a bound: `where Columns<N>: Width`.
 pub struct Columns<const N: u32>;
@@ -57,7 +57,7 @@ pub struct Operand<T, const N: u32>(pub(super) <Columns<N> as Width>::Words, pub
 where
     Columns<N>: Width;
 
-/// What can be read as 64 x `N` values: a [`RegisterTile`], [`RowValues`](super::RowValues), and a [`View`](super::View)
+/// What can be read as 64 x `N` values: a [`RegisterTile`], [`RowValues`](crate::RowValues), and a [`View`](crate::View)
 /// or [`GlobalTile`](crate::GlobalTile) of 64 rows. One row stands for all: a view or tile of that height, a
 /// [`Row`](crate::Row), or a [`Run`](crate::Run).
 pub trait Fragment<const N: u32>: ReadPair<N> {}
@@ -125,6 +125,19 @@ where
     /// Reads `source` into registers.
     pub fn load(group: Warpgroup, source: impl Fragment<N>) -> Self {
         Self::zeros(group).zip(source, |_, value| value)
+    }
+
+    /// Applies `f` to what `read` gives for each element. That is told a row and an even column, and gives it for that column
+    /// and the next, since a lane holds two such neighbours.
+    pub fn from_pairs<T>(
+        group: Warpgroup,
+        read: impl Fn(u32, u32) -> [T; 2] + LaneSafe,
+        f: impl Fn(T) -> f32 + LaneSafe,
+    ) -> Self {
+        Self::zeros(group).update(|at, _| {
+            let [first, second] = read(at.row, at.column);
+            [f(first), f(second)]
+        })
     }
 
     /// Applies `f` to each value.
@@ -199,7 +212,7 @@ where
             if block % 4 == 0 {
                 let (left, right) = (pack::<T>(&self.0, block / 2), pack::<T>(&self.0, block / 2 + 1));
                 let row = |at: usize| {
-                    lanes::transpose_fours(arch::per_lane(|lane| {
+                    transpose_fours(arch::per_lane(|lane| {
                         [left.at(lane)[at], left.at(lane)[at + 2], right.at(lane)[at], right.at(lane)[at + 2]]
                     }))
                 };
@@ -273,12 +286,34 @@ where
     }
 }
 
-impl<T: Float, const N: u32> Fill<Tile<T, 64, N>, Warpgroup> for RegisterTile<N>
+// SAFETY: the lanes write all that will be read, and start no copy.
+unsafe impl<T: Float, const N: u32> Source<Tile<T, 64, N>, Warpgroup> for RegisterTile<N>
 where
     Columns<N>: Width,
 {
-    fn fill(self, tile: &Tile<T, 64, N>, _: &mut Filling) {
+    fn fill_stage(self, tile: &Tile<T, 64, N>, _: &mut Filling) {
         self.each_block(|block| block.write::<T>(|row, column| tile.view().address(row, column)));
         copy::fence_shared();
     }
+}
+
+/// Among each four neighbouring lanes, word `i` of lane `j` becomes word `j` of lane `i`.
+#[inline]
+fn transpose_fours(mut words: Lanes<[u32; 4]>) -> Lanes<[u32; 4]> {
+    // The places of the words that lanes with and without that bit keep.
+    for (bit, [a, b], [c, d]) in [(1, [0, 2], [1, 3]), (2, [0, 1], [2, 3])] {
+        let pick = |lane: Lane, with, without| select_unpredictable(lane.index() & bit != 0, with, without);
+        let given = arch::per_lane(|lane| {
+            let own = words.at(lane);
+            [pick(lane, own[a], own[c]), pick(lane, own[b], own[d])]
+        });
+        let got = given.butterfly(bit);
+        words = arch::per_lane(|lane| {
+            let (mut own, [x, y]) = (*words.at(lane), *got.at(lane));
+            (own[a], own[b], own[c], own[d]) =
+                (pick(lane, x, own[a]), pick(lane, y, own[b]), pick(lane, own[c], x), pick(lane, own[d], y));
+            own
+        });
+    }
+    words
 }

@@ -5,8 +5,8 @@ use gpu_executor::{
     Tensor, Tile, Warp, Warpgroup, Width, task,
 };
 
+use super::problem::{Claimed, QUERIES};
 use super::softmax::{Sight, Softmax};
-use super::{Claimed, QUERIES};
 
 type To<S> = Sender<S, Warp>;
 type From<S> = Receiver<S, Warpgroup>;

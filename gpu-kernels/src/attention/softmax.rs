@@ -4,7 +4,7 @@ use core::f32::consts::LOG2_E;
 
 use gpu_executor::{Columns, Float, Operand, RegisterTile, RowValues, Warpgroup, Width, float};
 
-use super::{QUERIES, Weighting};
+use super::problem::{QUERIES, Weighting};
 
 /// Query `i` sees the keys before `first + i`, as far as there are any. Every query sees key 0. A step has `N` keys.
 #[derive(Clone, Copy)]

@@ -6,8 +6,8 @@ use gpu_executor::{
 };
 
 use super::plan::{Job, Phase};
+use super::problem::{Problem, Rows, Weights};
 use super::route::route;
-use super::{Problem, Rows, Weights};
 
 type Pipes<T, const N: u32> = (Receiver<Rows<T>, Warpgroup>, Receiver<Weights<T, N>, Warpgroup>);
 

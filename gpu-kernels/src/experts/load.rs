@@ -3,7 +3,7 @@
 use gpu_executor::{Float, Group, Receiver, Sender, Tensor, Value, Warp, task};
 
 use super::plan::{Job, Phase};
-use super::{DEPTH, Layer, Problem, Rows, Weights};
+use super::problem::{DEPTH, Layer, Problem, Rows, Weights};
 
 type Pipes<S> = (Receiver<Value<Job>, Warp>, Sender<S, Warp>);
 

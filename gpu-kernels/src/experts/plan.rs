@@ -2,7 +2,7 @@
 
 use gpu_executor::{Float, Group, Plain, Sender, Value, Warp, task};
 
-use super::{HEIGHT, Problem, length_of};
+use super::problem::{HEIGHT, Problem, length_of};
 
 #[derive(Clone, Copy, PartialEq, Plain)]
 pub enum Phase {

@@ -5,7 +5,7 @@ use core::f32::consts::LOG2_E;
 use gpu_executor::{Columns, Float, RegisterTile, RowValues, Warpgroup, Width, float};
 
 use super::plan::Job;
-use super::{Problem, Routing, length_of};
+use super::problem::{Problem, Routing, length_of};
 
 /// The logit of an expert that is taken, or that does not exist.
 const GONE: f32 = f32::NEG_INFINITY;

@@ -1,8 +1,8 @@
 //! The roles of every GEMM.
 
 use gpu_executor::{
-    Accumulator, Columns, Float, Group, Matrix, Order, Output, OutputTiles, Paired, Pairing, Pipe, Receiver,
-    Roles, Sender, Share, Staging, Tile, TileOrder, Warp, Warpgroup, Width, task,
+    Accumulator, Columns, Float, Group, Matrix, Order, OutputTiles, Paired, Pairing, Receiver, Sender,
+    Staging, Tile, TileOrder, Warp, Warpgroup, Width, task,
 };
 
 use super::Scale;
@@ -12,7 +12,7 @@ pub type Slices<T, const M: u32, const N: u32, const K: u32, A, B> =
     Paired<(Tile<T, M, K, A>, Tile<T, N, K, B>)>;
 
 #[task]
-async fn load<T: Float, const M: u32, const N: u32, const K: u32, A: Order, B: Order>(
+pub async fn load<T: Float, const M: u32, const N: u32, const K: u32, A: Order, B: Order>(
     warp: Warp,
     (a, b): (Matrix<T, A>, Matrix<T, B>),
     (order, pairing): (TileOrder, Pairing),
@@ -30,7 +30,7 @@ async fn load<T: Float, const M: u32, const N: u32, const K: u32, A: Order, B: O
 }
 
 #[task]
-async fn multiply<T: Float, const M: u32, const N: u32, const K: u32, A: Order, B: Order>(
+pub async fn multiply<T: Float, const M: u32, const N: u32, const K: u32, A: Order, B: Order>(
     group: Warpgroup,
     (depth, Scale { alpha, beta }): (u32, Scale),
     tiles: OutputTiles<T, N>,
@@ -56,33 +56,4 @@ where
         tile.store(&mut staging, values).await;
     }
     Some(())
-}
-
-pub fn roles<
-    T: Float,
-    const M: u32,
-    const N: u32,
-    const K: u32,
-    const STAGES: u32,
-    const PARTS: usize,
-    A,
-    B,
->(
-    (a, b, c): (Matrix<T, A>, Matrix<T, B>, Output<T>),
-    (scale, pairing): (Scale, Pairing),
-    Pipe { sender, receivers }: Pipe<Slices<T, M, N, K, A, B>, STAGES, Warp, Warpgroup, PARTS>,
-    staging: [Share<Staging>; PARTS],
-) -> impl Roles
-where
-    A: Order,
-    B: Order,
-    Columns<N>: Width,
-{
-    let (order, tiles) = c.deal_pairs(pairing);
-    (
-        Warp::role(move |warp| load(warp, (a, b), (order, pairing), warp.take(sender))),
-        Warpgroup::roles((tiles, receivers, staging), move |group, (tiles, pipe, staging)| {
-            multiply(group, (a.columns(), scale), tiles, pipe, staging)
-        }),
-    )
 }

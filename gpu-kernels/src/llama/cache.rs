@@ -6,7 +6,8 @@ use core::f32::consts::TAU;
 use gpu_executor::strip::{PATCH_SIDE, Patch};
 use gpu_executor::{Atomics, GpuFloat, Row, Warpgroup, f16, float};
 
-use super::{MOST_HEAD_SIZE, PASS_TOKENS, Pass, Sizes, Workspace};
+use super::problem::Pass;
+use super::{MAX_HEAD_SIZE, PASS_TOKENS, Sizes, Workspace};
 
 impl Sizes {
     /// The keys and values of one position.
@@ -47,7 +48,7 @@ impl Cache {
     }
 
     /// Keeps one patch of the product with the first matrix.
-    pub fn store(self, group: Warpgroup, patch: u32, values: Patch, turns: &Row<MOST_HEAD_SIZE>) {
+    pub fn store(self, group: Warpgroup, patch: u32, values: Patch, turns: &Row<MAX_HEAD_SIZE>) {
         let (Sizes { heads, kv_heads, head_size, .. }, Pass { position, tokens, .. }) =
             (self.sizes, self.pass);
         let patches = (head_size / PATCH_SIDE).max(1);

@@ -4,12 +4,13 @@ use gpu_executor::strip::{Dots, Patch, STRIP_COLUMNS, Strip, Vectors};
 use gpu_executor::{Board, Receiver, Sender, Value, Warpgroup, bf16, task};
 
 use super::cache::Cache;
+use super::problem::Passes;
 use super::residual::Residual;
 use super::sample::Vote;
 use super::step::Step;
-use super::{Passes, Sizes, Weights, Workspace, attend, rows};
+use super::{Sizes, Weights, Workspace, attend, rows};
 use crate::activation::silu;
-use crate::matvec::strips;
+use crate::strips;
 
 type Pipes = (Receiver<Passes, Warpgroup>, Receiver<Strip<bf16>, Warpgroup>, Sender<Value<()>, Warpgroup>);
 

@@ -6,7 +6,8 @@
 use gpu_executor::strip::{PATCH_SIDE, Patch, Relay};
 use gpu_executor::{Atomics, BlockScope, Lanes, Warpgroup, bf16, float};
 
-use super::{Pass, Sizes, Weights, Workspace, rows};
+use super::problem::Pass;
+use super::{Sizes, Weights, Workspace, rows};
 
 #[derive(Clone, Copy)]
 pub struct Residual {

@@ -7,18 +7,11 @@
 use core::f32::consts::LN_2;
 
 use gpu_executor::strip::{PATCH_SIDE, Patch};
-use gpu_executor::{Group, Lanes, Plain, Warpgroup, float};
+use gpu_executor::{Group, Lanes, Warpgroup, float};
 
-use super::{Generation, Pass, Sizes};
-
-/// How tokens are picked.
-#[derive(Clone, Copy, Debug, Plain)]
-pub struct Sampler {
-    /// At 0 it is the first of the highest logits.
-    pub temperature: f32,
-    /// Fixes the draws.
-    pub seed: u64,
-}
+use super::problem::Pass;
+use super::{Generation, Sizes};
+use crate::llama::Sampler;
 
 const NAN: u32 = u32::MAX;
 

@@ -2,7 +2,8 @@
 
 use gpu_executor::{Counter, Group, Receiver, Request, Requests, Sender, Slice, Value, Warp, task};
 
-use super::{Generation, PASS_TOKENS, Pass, Passes, sample};
+use super::problem::{Pass, Passes};
+use super::{Generation, PASS_TOKENS, sample};
 
 type Pipes = (Sender<Passes, Warp>, Sender<Value<bool>, Warp>, Receiver<Value<()>, Warp>);
 

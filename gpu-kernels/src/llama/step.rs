@@ -6,7 +6,7 @@ use gpu_executor::strip::{Dots, Patch, STRIP_COLUMNS, Strip, StripMatrix};
 use gpu_executor::{Group, List, Receiver, Sender, Value, Warp, bf16, task};
 
 use super::Sizes;
-use crate::matvec::strips;
+use crate::strips;
 
 /// One matrix, and what follows its product.
 #[derive(Clone, Copy, PartialEq)]

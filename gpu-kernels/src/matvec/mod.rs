@@ -4,15 +4,14 @@
 //! one vector, in [`exact`].
 
 pub mod exact;
-pub(crate) mod strips;
 
 use gpu_executor::strip::{Dots, OutputPatches, STRIP_COLUMNS, Strip, StripMatrix};
 use gpu_executor::{
     Float, Group, Output, Receiver, Roles, Sender, Share, Warp, Warpgroup, bf16, f16, kernel, task,
 };
-use strips::{COMPACT_STAGES, STAGES, Sent, Strips};
 
 use crate::gemm::Scale;
+use crate::strips::{self, Sent, Strips};
 
 #[task]
 async fn load<T: Float>(
@@ -55,31 +54,20 @@ async fn sum<T: Float>(
     Some(())
 }
 
-macro_rules! kernels {
-    ($($name:ident $type:ty, $stages:ident;)*) => {$(
-        #[doc = concat!("The product in `", stringify!($type), "`. If `transposed`, Y has a column for each vector.")]
-        #[kernel]
-        pub fn $name(
-            a: StripMatrix<$type>,
-            x: StripMatrix<$type>,
-            y: Output<$type>,
-            scale: Scale,
-            transposed: bool,
-            #[shared] pipe: Strips<$type, $stages>,
-            #[shared] dots: Share<Dots>,
-        ) -> impl Roles {
-            let (outputs, [receiver]) = (y.deal_patches(transposed), pipe.receivers);
-            (
-                Warp::role(move |warp| load(warp, (a, x), warp.take(pipe.sender))),
-                Warpgroup::role(move |group| sum(group, (a, x), scale, group.take((outputs, receiver, dots)))),
-            )
-        }
-    )*};
-}
-
-kernels! {
-    matvec_bf16 bf16, STAGES;
-    matvec_f16 f16, STAGES;
-    matvec_bf16_compact bf16, COMPACT_STAGES;
-    matvec_f16_compact f16, COMPACT_STAGES;
+/// If `transposed`, Y has a column for each vector.
+#[kernel(T = [bf16, f16], STAGES = [6, 2])]
+pub fn matvec<T: Float, const STAGES: u32>(
+    a: StripMatrix<T>,
+    x: StripMatrix<T>,
+    y: Output<T>,
+    scale: Scale,
+    transposed: bool,
+    #[shared] pipe: Strips<T, STAGES>,
+    #[shared] dots: Share<Dots>,
+) -> impl Roles {
+    let (outputs, [receiver]) = (y.deal_patches(transposed), pipe.receivers);
+    (
+        Warp::role(move |warp| load(warp, (a, x), warp.take(pipe.sender))),
+        Warpgroup::role(move |group| sum(group, (a, x), scale, group.take((outputs, receiver, dots)))),
+    )
 }

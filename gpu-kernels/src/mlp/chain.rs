@@ -68,38 +68,24 @@ async fn compute<T: Float, const ROWS: u32>(
     Some(())
 }
 
-macro_rules! kernels {
-    ($($list:ident $type:ty { $($name:ident $parts:literal, $stages:literal stages;)* })*) => {$(
-        $(
-            #[doc = concat!("The MLP in `", stringify!($type), "`, on any number of blocks.")]
-            #[kernel(warp_registers = 56)]
-            pub fn $name(
-                layers: Layers<$type>,
-                x: Matrix<$type>,
-                y: Output<f32>,
-                #[shared] inputs: Pipe<Inputs<$type, { 64 * $parts }>, 1, Warp, Warpgroup, $parts>,
-                #[shared] steps: Pipe<Step<$type>, $stages, Warp, Warpgroup, $parts>,
-                #[shared] staging: [Share<Staging>; $parts],
-            ) -> impl Roles {
-                let (order, tiles) = y.deal();
-                (
-                    Warp::role(move |warp| load_inputs(warp, (x, order), warp.take(inputs.sender))),
-                    Warp::role(move |warp| load_layers(warp, (layers, order), warp.take(steps.sender))),
-                    Warpgroup::roles(((tiles, staging), (inputs.receivers, steps.receivers)), move |group, (to, from)| {
-                        compute(group, layers.len(), to, from)
-                    }),
-                )
-            }
-        )*
-
-        #[cfg(not(target_arch = "nvptx64"))]
-        pub(crate) fn $list() -> std::vec::Vec<crate::Choice<crate::choice::ChainMlp<$type>>> {
-            std::vec![$(crate::Choice { tile: [64 * $parts, WIDTH, WIDTH], kernel: $name() }),*]
-        }
-    )*};
-}
-
-kernels! {
-    in_bf16 bf16 { chain_bf16 3, 3 stages; chain_bf16_compact 2, 1 stages; }
-    in_f16 f16 { chain_f16 3, 3 stages; chain_f16_compact 2, 1 stages; }
+/// On any number of blocks. A block's `ROWS` have `PARTS` of 64.
+#[kernel(T = [bf16, f16], ROWS = 192, PARTS = 3, STAGES = 3, warp_registers = 56)]
+#[kernel(T = [bf16, f16], ROWS = 128, PARTS = 2, STAGES = 1, warp_registers = 56)]
+pub fn chain<T: Float, const ROWS: u32, const PARTS: usize, const STAGES: u32>(
+    layers: Layers<T>,
+    x: Matrix<T>,
+    y: Output<f32>,
+    #[shared] inputs: Pipe<Inputs<T, ROWS>, 1, Warp, Warpgroup, PARTS>,
+    #[shared] steps: Pipe<Step<T>, STAGES, Warp, Warpgroup, PARTS>,
+    #[shared] staging: [Share<Staging>; PARTS],
+) -> impl Roles {
+    let (order, tiles) = y.deal();
+    (
+        Warp::role(move |warp| load_inputs(warp, (x, order), warp.take(inputs.sender))),
+        Warp::role(move |warp| load_layers(warp, (layers, order), warp.take(steps.sender))),
+        Warpgroup::roles(
+            ((tiles, staging), (inputs.receivers, steps.receivers)),
+            move |group, (to, from)| compute(group, layers.len(), to, from),
+        ),
+    )
 }

@@ -1,6 +1,6 @@
 //! One layer, as a kernel sees it.
 
-use gpu_executor::{Columns, Float, Fragment, Matrix, Message, RegisterTile, Slice, Width};
+use gpu_executor::{Columns, Float, Fragment, List, Matrix, Message, RegisterTile, Slice, Width};
 
 use crate::Activation;
 
@@ -46,3 +46,6 @@ impl<T: Float> Layer<Matrix<T>> {
         if width >= N { values } else { values.map_indexed(|_, at, x| if at < width { x } else { 0.0 }) }
     }
 }
+
+/// Layers whose weights are read in tiles.
+pub type Layers<T> = List<Layer<Matrix<T>>>;

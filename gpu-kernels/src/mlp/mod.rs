@@ -8,14 +8,15 @@
 //! | [`narrow`] | Requests to layers up to 64 wide | It is resident, and rows come through its ring. |
 //! | [`teams`] | Requests to any layers | It is resident, and small batches run side by side. |
 
+#[cfg(feature = "mlp")]
 pub mod chain;
 mod layer;
 pub mod narrow;
+#[cfg(feature = "mlp")]
 pub mod stream;
+#[cfg(feature = "mlp")]
 pub mod teams;
+#[cfg(feature = "mlp")]
 pub mod tiled;
 
-pub use layer::Layer;
-
-/// Layers whose weights are read in tiles.
-pub type Layers<T> = gpu_executor::List<Layer<gpu_executor::Matrix<T>>>;
+pub use layer::{Layer, Layers};

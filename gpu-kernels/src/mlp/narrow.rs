@@ -90,34 +90,24 @@ async fn compute<T: Float, const D: u32>(
     }
 }
 
-macro_rules! kernels {
-    ($($name:ident $type:ty, $slice:literal, $steps:literal;)*) => {$(
-        #[doc = concat!("The narrow MLP, with weights and activations in `", stringify!($type), "`.")]
-        #[kernel]
-        pub fn $name(
-            #[requests] requests: Share<Requests<Matrix<$type>, Payload<f32>>>,
-            layers: Layers<$type>,
-            #[shared] jobs: Pipe<Job, 2, Warp, Warpgroup>,
-            #[shared] inputs: Pipe<Slice<$type, $slice>, 4, Warp, Warpgroup>,
-            #[shared] steps: Pipe<Step<$type>, $steps, Warp, Warpgroup>,
-            #[shared] hidden: Pipe<Hidden<$type>, 2, Warpgroup, Warpgroup>,
-        ) -> impl Roles {
-            let ([job], [input]) = (jobs.receivers, inputs.receivers);
-            let ([step], [kept]) = (steps.receivers, hidden.receivers);
-            (
-                Warp::role(move |warp| intake(warp.take(requests), warp.take((jobs.sender, inputs.sender)))),
-                Warp::role(move |warp| load(warp, layers, warp.take(steps.sender))),
-                Warpgroup::role(move |group| {
-                    compute(group, group.take((job, input)), group.take(step), group.take((hidden.sender, kept)))
-                }),
-            )
-        }
-    )*};
-}
-
-kernels! {
-    narrow_bf16 bf16, 64, 6;
-    narrow_f16 f16, 64, 6;
-    narrow_f32 f32, 32, 6;
-    narrow_f32_compact f32, 32, 2;
+/// With weights and activations in `T`. A request's rows come in slices of `D` columns.
+#[kernel(T = [bf16, f16], D = 64, STEPS = 6)]
+#[kernel(T = f32, D = 32, STEPS = [6, 2])]
+pub fn narrow<T: Float, const D: u32, const STEPS: u32>(
+    #[requests] requests: Share<Requests<Matrix<T>, Payload<f32>>>,
+    layers: Layers<T>,
+    #[shared] jobs: Pipe<Job, 2, Warp, Warpgroup>,
+    #[shared] inputs: Pipe<Slice<T, D>, 4, Warp, Warpgroup>,
+    #[shared] steps: Pipe<Step<T>, STEPS, Warp, Warpgroup>,
+    #[shared] hidden: Pipe<Hidden<T>, 2, Warpgroup, Warpgroup>,
+) -> impl Roles {
+    let ([job], [input]) = (jobs.receivers, inputs.receivers);
+    let ([step], [kept]) = (steps.receivers, hidden.receivers);
+    (
+        Warp::role(move |warp| intake(warp.take(requests), warp.take((jobs.sender, inputs.sender)))),
+        Warp::role(move |warp| load(warp, layers, warp.take(steps.sender))),
+        Warpgroup::role(move |group| {
+            compute(group, group.take((job, input)), group.take(step), group.take((hidden.sender, kept)))
+        }),
+    )
 }

@@ -15,7 +15,7 @@ use gpu_executor::{
 
 use super::Layer;
 use crate::Activation;
-use crate::matvec::strips::{self, COMPACT_STAGES, STAGES, Sent, Strips};
+use crate::strips::{self, Sent, Strips};
 
 /// Layers whose weights are read in strips.
 pub type Layers<T> = List<Layer<StripMatrix<T>>>;
@@ -52,7 +52,7 @@ async fn load<T: Float>(
         let strips_across = weights.columns().div_ceil(STRIP_COLUMNS);
         // The relay's loads queue behind strips. One at a time keeps up where the pipe holds the whole layer.
         let strips = weights.rows().div_ceil(PATCH_SIDE * warp.blocks()) * 2 * strips_across;
-        let under_way = if strips <= STAGES / 2 { 1 } else { 2 };
+        let under_way = if strips <= 3 { 1 } else { 2 };
         for batch in strips::batches(warp, weights.rows()) {
             let step = Step { inputs, outputs, patches: (batch.start, batch.end), strips_across, activation };
             steps.reserve().await?.fill((step, bias.run(batch.start * PATCH_SIDE)));
@@ -98,33 +98,22 @@ async fn compute<T: Float>(
     Some(())
 }
 
-macro_rules! kernels {
-    ($($name:ident $type:ty, $stages:ident;)*) => {$(
-        #[doc = concat!("The MLP in `", stringify!($type), "`. `hidden` has the outputs of all layers but the last.")]
-        #[kernel]
-        pub fn $name(
-            layers: Layers<$type>,
-            x: StripMatrix<$type>,
-            hidden: Relay<$type>,
-            y: Output<f32>,
-            #[shared] steps: Pipe<Steps<$type>, 6, Warp, Warpgroup>,
-            #[shared] strips: Strips<$type, $stages>,
-            #[shared] dots: Share<Dots>,
-        ) -> impl Roles {
-            let (results, [step], [strip]) = (y.deal_patches(false), steps.receivers, strips.receivers);
-            (
-                Warp::role(move |warp| load(warp, (layers, x, hidden), warp.take((steps.sender, strips.sender)))),
-                Warpgroup::role(move |group| {
-                    compute(group, x.rows(), group.take((step, strip)), group.take((dots, results)))
-                }),
-            )
-        }
-    )*};
-}
-
-kernels! {
-    stream_bf16 bf16, STAGES;
-    stream_f16 f16, STAGES;
-    stream_bf16_compact bf16, COMPACT_STAGES;
-    stream_f16_compact f16, COMPACT_STAGES;
+/// `hidden` has the outputs of all layers but the last.
+#[kernel(T = [bf16, f16], STAGES = [6, 2])]
+pub fn stream<T: Float, const STAGES: u32>(
+    layers: Layers<T>,
+    x: StripMatrix<T>,
+    hidden: Relay<T>,
+    y: Output<f32>,
+    #[shared] steps: Pipe<Steps<T>, 6, Warp, Warpgroup>,
+    #[shared] strips: Strips<T, STAGES>,
+    #[shared] dots: Share<Dots>,
+) -> impl Roles {
+    let (results, [step], [strip]) = (y.deal_patches(false), steps.receivers, strips.receivers);
+    (
+        Warp::role(move |warp| load(warp, (layers, x, hidden), warp.take((steps.sender, strips.sender)))),
+        Warpgroup::role(move |group| {
+            compute(group, x.rows(), group.take((step, strip)), group.take((dots, results)))
+        }),
+    )
 }

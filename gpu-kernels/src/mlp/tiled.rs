@@ -19,7 +19,8 @@ use super::{Layer, Layers};
 /// Rows of the batch in a block's tile.
 pub const TILE_ROWS: u32 = 128;
 /// Inputs in a stage.
-const DEPTH: u32 = 64;
+/// Inputs of a layer in a stage.
+pub const DEPTH: u32 = 64;
 
 #[derive(Clone, Copy)]
 struct Problem<T: Float> {
@@ -132,14 +133,24 @@ type Memory<T, const N: u32, const STAGES: u32> = (
     [Pipe<Parcel, 2, Warpgroup, Warp>; 2],
 );
 
-fn roles<T: Float, const N: u32, const STAGES: u32>(
-    problem: Problem<T>,
+/// In tiles of `N` outputs. `hidden` has the outputs of all layers but the last side by side, each padded to its tiles in pairs.
+#[kernel(T = [bf16, f16], N = 256, STAGES = 4, warp_registers = 56)]
+#[kernel(T = [bf16, f16], N = 64, STAGES = 8, warp_registers = 56)]
+#[kernel(T = [bf16, f16], N = 128, STAGES = 2, warp_registers = 56)]
+#[kernel(T = f32, N = 128, STAGES = 3, warp_registers = 56)]
+#[kernel(T = f32, N = 64, STAGES = 1, warp_registers = 56)]
+pub fn tiled<T: Float, const N: u32, const STAGES: u32>(
+    layers: Layers<T>,
+    x: Matrix<T>,
+    hidden: Exchange<T>,
     y: Output<f32>,
-    (ready, slices, biases, [upper, lower]): Memory<T, N, STAGES>,
+    pairing: Pairing,
+    #[shared] (ready, slices, biases, parcels): Memory<T, N, STAGES>,
 ) -> impl Roles
 where
     Columns<N>: Width,
 {
+    let (problem, [upper, lower]) = (Problem { layers, x, hidden, pairing }, parcels);
     let ([ready_tiles], [upper_parcels], [lower_parcels]) =
         (ready.receivers, upper.receivers, lower.receivers);
     let outputs = (y.deal_pairs(problem.pairing).1, [upper.sender, lower.sender]);
@@ -151,36 +162,4 @@ where
             compute(group, problem, from, to)
         }),
     )
-}
-
-macro_rules! kernels {
-    ($($list:ident $type:ty { $($name:ident $columns:literal, $stages:literal stages;)* })*) => {$(
-        $(
-            #[doc = concat!("The MLP in `", stringify!($type), "`, in tiles of ", $columns, " outputs.")]
-            ///
-            /// `hidden` has the outputs of all layers but the last side by side, each padded to its tiles in pairs.
-            #[kernel(warp_registers = 56)]
-            pub fn $name(
-                layers: Layers<$type>,
-                x: Matrix<$type>,
-                hidden: Exchange<$type>,
-                y: Output<f32>,
-                pairing: Pairing,
-                #[shared] (ready, slices, biases, parcels): Memory<$type, $columns, $stages>,
-            ) -> impl Roles {
-                roles(Problem { layers, x, hidden, pairing }, y, (ready, slices, biases, parcels))
-            }
-        )*
-
-        #[cfg(not(target_arch = "nvptx64"))]
-        pub(crate) fn $list() -> std::vec::Vec<crate::Choice<crate::choice::TiledMlp<$type>>> {
-            std::vec![$(crate::Choice { tile: [TILE_ROWS, $columns, DEPTH], kernel: $name() }),*]
-        }
-    )*};
-}
-
-kernels! {
-    in_bf16 bf16 { tiled_bf16 256, 4 stages; tiled_bf16_64 64, 8 stages; tiled_bf16_compact 128, 2 stages; }
-    in_f16 f16 { tiled_f16 256, 4 stages; tiled_f16_64 64, 8 stages; tiled_f16_compact 128, 2 stages; }
-    in_f32 f32 { tiled_f32 128, 3 stages; tiled_f32_compact 64, 1 stages; }
 }

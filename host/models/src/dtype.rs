@@ -38,7 +38,7 @@ impl fmt::Display for Dtype {
 }
 
 /// The Rust type of a [`Dtype`]: `f32`, `bf16` or `f16`.
-pub trait Number: gpu_kernels::Kernels + Into<f32> {
+pub trait Number: gpu_executor::Float + Into<f32> {
     /// The nearest value.
     fn round(value: f32) -> Self;
 
@@ -49,7 +49,7 @@ pub trait Number: gpu_kernels::Kernels + Into<f32> {
 }
 
 /// A [`Number`] of 16 bits. Attention and experts take only these.
-pub trait Half: Number + gpu_kernels::HalfKernels {}
+pub trait Half: Number {}
 
 impl Half for bf16 {}
 impl Half for f16 {}

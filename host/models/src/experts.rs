@@ -3,6 +3,7 @@
 use gpu_host::{Buffer, CountersBuffer, Device, DeviceOp, ExchangeBuffer, Layout, Window, Zip, value};
 use gpu_kernels::experts;
 
+use crate::instances::only;
 use crate::spares::{Spares, capacity};
 use crate::{Activation, Error, Half, Result, Routing};
 
@@ -49,8 +50,8 @@ impl<T: Half> Experts<T> {
         let ExpertWeights { router, up, down } = &weights;
         let ((experts, width), inner) = (router.shape(), down.columns());
         let refuse = |reason: String| Err(Error::Shape(reason));
-        let most = T::experts(device.shared_bytes()).tile[1];
-        if !(1..=most as usize).contains(&experts) {
+        let most = only(device.shared_bytes(), experts::experts_instances::<T>()).constant::<usize>("N");
+        if !(1..=most).contains(&experts) {
             return refuse(format!(
                 "on this GPU a layer has 1 to {most} experts, but the router has {experts} rows"
             ));
@@ -104,7 +105,7 @@ impl<T: Half> Experts<T> {
         );
         let layer = (weights.0, weights.1, weights.2, self.activation, self.routing);
         let launch = self.device.launch(
-            T::experts(self.device.shared_bytes()).kernel,
+            only(self.device.shared_bytes(), experts::experts_instances::<T>()),
             self.device.processors(),
             (x, y, layer, self.workspace(capacity(tokens))),
         );

@@ -12,19 +12,42 @@
 //! # }
 //! ```
 
+#![cfg_attr(
+    not(all(
+        feature = "attention",
+        feature = "experts",
+        feature = "gemm",
+        feature = "llama",
+        feature = "mlp"
+    )),
+    allow(dead_code)
+)]
+
 mod array;
+#[cfg(feature = "files")]
 mod checkpoint;
 mod dtype;
 mod error;
+#[cfg(feature = "experts")]
 mod experts;
+#[cfg(feature = "files")]
 mod files;
+mod instances;
+#[cfg(feature = "files")]
 pub mod limits;
+#[cfg(feature = "llama")]
 mod llama;
+#[cfg(feature = "files")]
 mod load;
+#[cfg(feature = "mlp")]
 mod mlp;
 mod model;
+#[cfg(feature = "mlp")]
 mod network;
 pub mod ops;
+#[cfg(feature = "output")]
+mod output;
+#[cfg(feature = "files")]
 mod settings;
 mod spares;
 mod tiling;
@@ -34,13 +57,23 @@ mod tokenizer;
 pub use array::Array;
 pub use dtype::{Dtype, Half, Number};
 pub use error::{Error, Result};
+#[cfg(feature = "experts")]
 pub use experts::{ExpertWeights, Experts};
-pub use files::{CsvOptions, Decimal, OutputFile, Reader, Writer};
-pub use gpu_kernels::{Activation, Routing};
+#[cfg(feature = "files")]
+pub use files::{CsvOptions, Decimal, Reader, Writer};
+pub use gpu_kernels::Activation;
+#[cfg(feature = "experts")]
+pub use gpu_kernels::Routing;
+#[cfg(feature = "llama")]
 pub use llama::{GenerateOptions, Llama, LlamaModel, Tokens};
+#[cfg(feature = "files")]
 pub use load::{FinalActivation, LoadOptions, WeightLayout};
+#[cfg(feature = "mlp")]
 pub use mlp::Mlp;
 pub use model::{Linear, Model};
+#[cfg(feature = "mlp")]
 pub use network::{Network, Plan};
+#[cfg(feature = "output")]
+pub use output::OutputFile;
 #[cfg(feature = "text")]
 pub use tokenizer::{Decoder, Tokenizer};

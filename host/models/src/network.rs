@@ -5,9 +5,9 @@ use std::sync::Arc;
 use gpu_executor::Matrix;
 use gpu_executor::strip::{PATCH_SIDE, StripMatrix};
 use gpu_host::{Buffer, Device, DeviceOp, ExchangeBuffer, Layout, ListBuffer, RelayBuffer, Window, value};
-use gpu_kernels::Choice;
-use gpu_kernels::mlp::{Layer, chain};
+use gpu_kernels::mlp::{Layer, chain, stream, tiled};
 
+use crate::instances::{best, fitting};
 use crate::spares::{Spares, capacity};
 use crate::tiling::{Tiling, even_share};
 use crate::{Activation, Error, Linear, Model, Number, Result};
@@ -77,10 +77,9 @@ impl<T: Number> Network<T> {
     /// What it does with a batch of so many rows.
     pub fn plan(&self, rows: usize) -> Plan {
         let widest = self.shapes().map(|(outputs, inputs)| outputs.max(inputs)).max().unwrap_or(0);
-        let room = self.device.shared_bytes();
-        if widest <= chain::WIDTH as usize && T::chain_mlp(room).is_some() {
+        if widest <= chain::WIDTH as usize && !chain::chain_instances::<T>().is_empty() {
             Plan::Chain
-        } else if rows <= PATCH_SIDE as usize && T::stream_mlp(room).is_some() {
+        } else if rows <= PATCH_SIDE as usize && !stream::stream_instances::<T>().is_empty() {
             Plan::Stream
         } else {
             Plan::Tiled
@@ -104,29 +103,41 @@ impl<T: Number> Network<T> {
             )));
         }
         let room = self.device.shared_bytes();
-        Ok(match (self.plan(rows), T::chain_mlp(room), T::stream_mlp(room)) {
-            _ if rows == 0 => value(()),
-            (Plan::Chain, Some(Choice { tile, kernel }), _) => {
-                let blocks = even_share(rows.div_ceil(tile[0] as usize), self.processors as usize);
-                self.device.launch(kernel, blocks, (&self.for_tiles, x, y)).map(drop)
-            }
-            (Plan::Stream, _, Some(kernel)) => {
-                let patches = self.shapes().map(|(outputs, _)| outputs.div_ceil(PATCH_SIDE as usize));
-                let blocks = patches.map(|patches| even_share(patches, self.processors as usize)).max();
-                let inputs = (&self.for_strips, x, self.relay(rows), y);
-                self.device.launch(kernel, blocks.unwrap_or(1), inputs).map(|(_, _, relay, ..)| {
-                    let bytes = relay.shape().0 * relay.shape().1 * size_of::<T>();
-                    self.relays.keep(relay, bytes);
-                })
-            }
-            _ => self.tiled(x, y),
-        })
+        Ok(
+            match (
+                self.plan(rows),
+                best(room, chain::chain_instances()),
+                best(room, stream::stream_instances()),
+            ) {
+                _ if rows == 0 => value(()),
+                (Plan::Chain, Some(kernel), _) => {
+                    let blocks = even_share(rows.div_ceil(kernel.constant("ROWS")), self.processors as usize);
+                    self.device.launch(kernel, blocks, (&self.for_tiles, x, y)).map(drop)
+                }
+                (Plan::Stream, _, Some(kernel)) => {
+                    let patches = self.shapes().map(|(outputs, _)| outputs.div_ceil(PATCH_SIDE as usize));
+                    let blocks = patches.map(|patches| even_share(patches, self.processors as usize)).max();
+                    let inputs = (&self.for_strips, x, self.relay(rows), y);
+                    self.device.launch(kernel, blocks.unwrap_or(1), inputs).map(|(_, _, relay, ..)| {
+                        let bytes = relay.shape().0 * relay.shape().1 * size_of::<T>();
+                        self.relays.keep(relay, bytes);
+                    })
+                }
+                _ => self.tiled(x, y),
+            },
+        )
     }
 
     fn tiled<'a>(&'a self, x: Read<'a, T>, y: Write<'a>) -> DeviceOp<'a, ()> {
         let rows = x.shape().0;
         let products: Vec<_> = self.shapes().map(|(outputs, inputs)| [rows, outputs, inputs]).collect();
-        let tiling = Tiling::choose(&T::tiled_mlp(self.device.shared_bytes()), &products, self.processors);
+        let kernels = fitting(self.device.shared_bytes(), tiled::tiled_instances::<T>());
+        let tiling = Tiling::choose(
+            &kernels,
+            |kernel| [tiled::TILE_ROWS, kernel.constant("N"), tiled::DEPTH],
+            &products,
+            self.processors,
+        );
         let hidden = self.exchange((capacity(rows), self.hidden_columns(tiling.span().1)));
         let inputs = (&self.for_tiles, x, hidden, y, tiling.pairing);
         self.device.launch(tiling.kernel, tiling.blocks, inputs).map(|(_, _, hidden, ..)| {

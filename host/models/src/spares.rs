@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The most memory that one kind of them keeps.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
 /// So many take turns, or as many as have these bytes.
 const TURNS: (usize, usize) = (64, 16 << 20);
 
@@ -35,7 +35,7 @@ impl<T> Spares<T> {
     pub fn keep(&self, spare: T, bytes: usize) {
         let mut spares = self.lock();
         spares.push((spare, bytes));
-        while spares.iter().map(|(_, bytes)| bytes).sum::<usize>() > MOST_BYTES {
+        while spares.iter().map(|(_, bytes)| bytes).sum::<usize>() > MAX_BYTES {
             spares.remove(0);
         }
     }

@@ -1,7 +1,6 @@
 //! Picks the tiles of a product, and the blocks that work on them.
 
 use gpu_executor::Pairing;
-use gpu_kernels::Choice;
 
 /// A kernel for a product, and how to launch it.
 pub struct Tiling<K> {
@@ -13,8 +12,16 @@ pub struct Tiling<K> {
 
 impl<K: Copy> Tiling<K> {
     /// The one that should be quickest for `products` of M x N x K, one after another on so many `processors`.
-    pub fn choose(choices: &[Choice<K>], products: &[[usize; 3]], processors: u32) -> Self {
-        let candidates = choices.iter().flat_map(|&Choice { tile, kernel }| {
+    ///
+    /// `tile` gives a kernel's rows and columns, and the depth of its stages.
+    pub fn choose(
+        kernels: &[K],
+        tile: impl Fn(&K) -> [u32; 3],
+        products: &[[usize; 3]],
+        processors: u32,
+    ) -> Self {
+        let candidates = kernels.iter().flat_map(|&kernel| {
+            let tile = tile(&kernel);
             [Pairing::Stacked, Pairing::Abreast].map(|pairing| Self { kernel, tile, pairing, blocks: 0 })
         });
         let most = (processors as usize / 2).max(1);
@@ -55,32 +62,4 @@ impl<K: Copy> Tiling<K> {
 /// The fewest workers that finish so many `jobs` in the fewest rounds. More would only compete for L2.
 pub fn even_share(jobs: usize, workers: usize) -> u32 {
     jobs.max(1).div_ceil(jobs.max(1).div_ceil(workers)) as u32
-}
-
-#[cfg(test)]
-mod tests {
-    use gpu_kernels::{COMPACT_BYTES, Kernels};
-    use half::bf16;
-
-    use super::*;
-
-    #[test]
-    fn the_tile_is_the_largest_that_fills_the_gpu() {
-        for (shape, tile, pairing, blocks) in [
-            ([8192, 8192, 8192], [128, 256], Pairing::Stacked, 128),
-            ([1024, 2048, 4096], [128, 128], Pairing::Stacked, 128),
-            ([128, 8192, 8192], [64, 128], Pairing::Stacked, 128),
-            ([40, 8192, 8192], [64, 64], Pairing::Abreast, 128),
-            ([20, 20, 20], [64, 64], Pairing::Stacked, 2),
-        ] {
-            let tiling = Tiling::choose(&bf16::gemm(227 << 10, false, true), &[shape], 132);
-            assert_eq!(
-                (&tiling.tile[..2], tiling.pairing, tiling.blocks),
-                (&tile[..], pairing, blocks),
-                "{shape:?}"
-            );
-            let compact = Tiling::choose(&bf16::gemm(COMPACT_BYTES, false, true), &[shape], 132);
-            assert_eq!(compact.kernel.name(), "gemm_bf16_nt_compact");
-        }
-    }
 }

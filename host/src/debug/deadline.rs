@@ -6,11 +6,10 @@ use std::sync::{Arc, Weak, mpsc};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::{Cause, Debugger, Hang};
 use crate::error::invalid;
-use crate::runtime::{End, Runtime};
-use crate::sync::{lock, spawn};
-use crate::{Device, Error, Result};
+use crate::runtime::{Runtime, Watched};
+use crate::sync::spawn;
+use crate::{Cause, Device, Error, Hang, Result};
 
 /// Between the two snapshots. A task that has not been resumed in this time is stuck, or busy for long.
 const GAP: Duration = Duration::from_millis(20);
@@ -18,15 +17,6 @@ const GAP: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(2);
 /// For the kernel to end, beyond one more deadline.
 const GRACE: Duration = Duration::from_secs(2);
-
-/// Work that must end in time.
-pub struct Watched {
-    kernel: &'static str,
-    end: End,
-    /// `None` while its time is not running. Each new value starts that afresh.
-    progress: Box<dyn Fn() -> Option<u64> + Send>,
-    since: Option<(u64, Instant)>,
-}
 
 impl Device {
     /// Ends any kernel that runs for longer than `deadline`, with an [`Error::Hang`] that says what each task was
@@ -60,20 +50,6 @@ impl Device {
     }
 }
 
-impl Debugger {
-    pub fn has_deadline(&self) -> bool {
-        self.is_on() && lock(&self.state).deadline.is_some()
-    }
-
-    /// Holds work to the deadline, if there is one, for as long as `progress` gives the same number.
-    pub fn watch(&self, kernel: &'static str, end: End, progress: impl Fn() -> Option<u64> + Send + 'static) {
-        let mut state = lock(&self.state);
-        if state.deadline.is_some() {
-            state.watched.push(Watched { kernel, end, progress: Box::new(progress), since: None });
-        }
-    }
-}
-
 fn watch(runtime: &Weak<Runtime>) {
     let mut watched: Vec<Watched> = Vec::new();
     while let Some(runtime) = runtime.upgrade() {
@@ -96,16 +72,6 @@ fn watch(runtime: &Weak<Runtime>) {
         }
         drop(runtime);
         sleep((deadline / 16).clamp(Duration::from_millis(1), Duration::from_millis(50)));
-    }
-}
-
-impl Watched {
-    fn is_overdue(&mut self, deadline: Duration) -> bool {
-        self.since = match ((self.progress)(), self.since) {
-            (Some(now), Some((then, since))) if now == then => Some((then, since)),
-            (progress, _) => progress.map(|now| (now, Instant::now())),
-        };
-        self.since.is_some_and(|(_, since)| since.elapsed() >= deadline)
     }
 }
 

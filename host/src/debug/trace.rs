@@ -1,17 +1,16 @@
 //! Recording what tasks and the host do.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use gpu_executor::abi::probe::{CHUNK, Probes, Record};
+use gpu_executor_abi::probe::{CHUNK, Record};
 
-use super::{Debugger, Texts, Timeline, spans};
-use crate::driver::Inspect;
 use crate::error::invalid;
-use crate::runtime::Access;
+use crate::report::{Texts, Timeline, spans};
+use crate::runtime::Recording;
 use crate::sync::lock;
-use crate::{Buffer, Device, Result};
+use crate::{Device, Result};
 
 const RECORD_WORDS: usize = Record::BYTES as usize / 8;
 const CHUNK_WORDS: usize = CHUNK as usize * RECORD_WORDS;
@@ -54,30 +53,9 @@ impl Default for Tracing {
 #[must_use = "nothing is kept until it is finished"]
 pub struct Trace {
     device: Device,
-    log: Arc<Log>,
+    log: Arc<Recording>,
     /// The host's clock and the device's at its start.
     start: (Instant, u64),
-}
-
-pub(super) struct Log {
-    tracing: Tracing,
-    records: Buffer<u64>,
-    host: Mutex<Vec<HostEvent>>,
-    host_dropped: AtomicU64,
-}
-
-pub(super) struct HostEvent {
-    pub what: &'static str,
-    pub kernel: &'static str,
-    pub start: Instant,
-    pub end: Instant,
-}
-
-/// Something that the host does, from now until this is dropped.
-pub struct HostSpan {
-    log: Arc<Log>,
-    names: (&'static str, &'static str),
-    start: Instant,
 }
 
 impl Device {
@@ -91,8 +69,11 @@ impl Device {
             let (least, most) = EVENTS.into_inner();
             return invalid(format!("a trace has room for {least} to {most} events, not {}", tracing.events));
         }
-        let records = self.zeros((tracing.events.div_ceil(CHUNK as usize) + 2, CHUNK_WORDS)).await?;
-        let log = Arc::new(Log { tracing, records, host: Mutex::default(), host_dropped: AtomicU64::new(0) });
+        let Tracing { blocks, events } = tracing;
+        let chunks = events.div_ceil(CHUNK as usize) + 2;
+        let records = self.zeros::<u64>((chunks, CHUNK_WORDS)).await?.allocation.clone();
+        let (host, host_dropped) = Default::default();
+        let log = Arc::new(Recording { blocks, events, records, chunks, host, host_dropped });
         let start = runtime.alone(|| {
             let start = runtime.heap.driver.inspect().clocks().map_err(|error| runtime.explain(error))?;
             let is_new =
@@ -110,8 +91,7 @@ impl Trace {
         let Self { device: Device { runtime, .. }, log, start } = &self;
         let device = runtime.heap.driver.inspect();
         // SAFETY: no launch uses the log meanwhile.
-        let read =
-            log.records.allocation.access(true).on_host(runtime, |_| unsafe { log.read(device) }).await?;
+        let read = log.records.access(true).on_host(runtime, |_| unsafe { log.read(device) }).await?;
         let (mut records, lost_chunks) = read.map_err(|error| runtime.explain(error))?;
         let end = runtime.alone(|| device.clocks()).map_err(|error| runtime.explain(error))?;
 
@@ -122,7 +102,7 @@ impl Trace {
             .for_each(|record| record.time = (record.time.saturating_sub(start.1) as f64 * rate) as u64);
         let dropped = lost_chunks * u64::from(CHUNK - 1) + log.host_dropped.load(Ordering::Relaxed);
 
-        let mut timeline = Timeline::new(self.device.to_string(), log.tracing.blocks, dropped);
+        let mut timeline = Timeline::new(self.device.to_string(), log.blocks, dropped);
         spans::of_host(&mut timeline, std::mem::take(&mut lock(&log.host)), start.0);
         // SAFETY: only this device's probes write the log.
         spans::of_device(&mut timeline, &records, &runtime.debugger.kernels(), &mut unsafe {
@@ -133,7 +113,7 @@ impl Trace {
 
     fn stop(&self) {
         let runtime = &self.device.runtime;
-        let is_ours = |log: &mut Arc<Log>| Arc::ptr_eq(log, &self.log);
+        let is_ours = |log: &mut Arc<Recording>| Arc::ptr_eq(log, &self.log);
         // A kernel that is being launched with the log is there to be dismissed once the order is had.
         let mut order = runtime.order();
         if runtime.debugger.change(|state| state.log.take_if(is_ours)).is_some() {
@@ -145,54 +125,5 @@ impl Trace {
 impl Drop for Trace {
     fn drop(&mut self) {
         self.stop();
-    }
-}
-
-impl Log {
-    /// Has these probes write here. Launches share the log by atomic operations, so each counts as a reader.
-    pub fn lend(&self, probes: &mut Probes) -> Access {
-        let chunks = self.records.rows() as u32 - 1;
-        *probes = Probes { log: self.records.address(), chunks, blocks: self.tracing.blocks, ..*probes };
-        self.records.allocation.access(false)
-    }
-
-    /// The chunks that were written, and how many more were asked for.
-    ///
-    /// # Safety
-    ///
-    /// No kernel may be writing it.
-    unsafe fn read(&self, device: &dyn Inspect) -> Result<(Vec<Record>, u64)> {
-        let (address, mut asked) = (self.records.address(), [0; 4]);
-        // SAFETY: the caller's promise, and all of this is inside.
-        unsafe {
-            device.read(address, &mut asked)?;
-            let asked = u32::from_le_bytes(asked) as usize;
-            let written = asked.min(self.records.rows() - 2);
-            let mut records = vec![Record::default(); written * CHUNK as usize];
-            device
-                .read(address + u64::from(CHUNK * Record::BYTES), bytemuck::cast_slice_mut(&mut records))?;
-            Ok((records, (asked - written) as u64))
-        }
-    }
-}
-
-impl Debugger {
-    /// Notes for the trace, if there is one, that the host starts to do `what` with a kernel, or with none.
-    #[inline]
-    pub fn span(&self, what: &'static str, kernel: &'static str) -> Option<HostSpan> {
-        let log = self.is_on().then(|| lock(&self.state).log.clone())??;
-        Some(HostSpan { log, names: (what, kernel), start: Instant::now() })
-    }
-}
-
-impl Drop for HostSpan {
-    fn drop(&mut self) {
-        let ((what, kernel), end) = (self.names, Instant::now());
-        match &mut *lock(&self.log.host) {
-            events if events.len() < self.log.tracing.events => {
-                events.push(HostEvent { what, kernel, start: self.start, end })
-            }
-            _ => _ = self.log.host_dropped.fetch_add(1, Ordering::Relaxed),
-        }
     }
 }

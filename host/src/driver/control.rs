@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
-use gpu_executor::abi::{Launch, control, render};
+use gpu_executor::abi::Launch;
+use gpu_executor_abi::{control, render};
 
-use super::{Heap, Memory, Place};
+use super::{Abort, Heap, Memory, Place};
 use crate::sync::lock;
 use crate::{Error, Panic, Result};
 
@@ -78,18 +79,6 @@ impl Control {
         self.word(control::UNREAD).store(is_unread.into(), Relaxed);
     }
 
-    /// Ends its kernels as far as `level` does. They fail with `error`, unless they have failed already.
-    pub fn abort(&self, level: u32, error: &Error) {
-        let mut first = lock(&self.error);
-        first.get_or_insert_with(|| self.panic().map_or_else(|| error.clone(), Error::Panic));
-        self.word(control::ABORT).fetch_max(level, Release);
-    }
-
-    /// How far its kernels have been told to end. Zero if they have not.
-    pub fn abort_level(&self) -> u32 {
-        self.word(control::ABORT).load(Acquire)
-    }
-
     pub fn failure(&self) -> Option<Error> {
         if self.abort_level() == 0 {
             return None;
@@ -131,5 +120,19 @@ impl Control {
 impl Drop for Control {
     fn drop(&mut self) {
         lock(&self.spare).push(self.slot.clone());
+    }
+}
+
+impl Abort for Control {
+    /// How far its kernels have been told to end. Zero if they have not.
+    fn abort_level(&self) -> u32 {
+        self.word(control::ABORT).load(Acquire)
+    }
+
+    /// Ends its kernels as far as `level` does. They fail with `error`, unless they have failed already.
+    fn abort(&self, level: u32, error: &Error) {
+        let mut first = lock(&self.error);
+        first.get_or_insert_with(|| self.panic().map_or_else(|| error.clone(), Error::Panic));
+        self.word(control::ABORT).fetch_max(level, Release);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
-use gpu_executor::abi::TensorMap;
+use gpu_executor_abi::TensorMap;
 
 use super::{Driver, MAP_BYTES, Place};
 use crate::Result;

@@ -3,16 +3,21 @@
 mod control;
 pub mod cuda;
 mod memory;
+pub mod settings;
 pub mod sim;
+
+pub use control::{Control, Controls};
+pub use memory::{Heap, Memory};
+pub use settings::Simulator;
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::Instant;
 
-pub use control::{Control, Controls};
-use gpu_executor::abi::{Image, Lent, Shape, TensorMap, WarpState};
-pub use memory::{Heap, Memory};
+use gpu_executor::abi::Image;
+use gpu_executor_abi::{Shape, TensorMap};
+use gpu_executor_sim::Lent;
 
+use crate::report::Inspect;
 use crate::{Error, Result};
 
 /// The size of a tensor map.
@@ -58,11 +63,19 @@ pub struct Launch {
     pub shape: Shape,
     /// Its parameters, which start with those of `control`.
     pub words: Vec<u32>,
-    pub control: Arc<Control>,
+    pub control: Arc<dyn Abort>,
     /// Whether its blocks wait for each other. The driver then refuses a grid that cannot all run at once.
     pub is_cooperative: bool,
     /// On the simulator, all the memory that it may use.
     pub lent: Option<Arc<Lent>>,
+}
+
+/// A launch's control record, as a driver sees it.
+pub trait Abort: Send + Sync {
+    fn abort_level(&self) -> u32;
+
+    /// Raises that, and fails the launch with `error` unless it has failed already.
+    fn abort(&self, level: u32, error: &Error);
 }
 
 /// Runs commands one after another. Different streams run side by side.
@@ -145,23 +158,6 @@ pub trait Driver: Any + Send + Sync {
     fn tables(&self) -> Result<u64>;
 
     fn inspect(&self) -> &dyn Inspect;
-}
-
-/// Looks into a device while its kernels run.
-pub trait Inspect {
-    /// The tables of the warps that keep one and are running.
-    fn snapshot(&self) -> Result<Vec<WarpState>>;
-
-    /// # Safety
-    ///
-    /// These must be bytes that the device can read, and that do not change.
-    unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()>;
-
-    /// A word of device memory, unless that has been freed.
-    fn word(&self, address: u64) -> Option<u32>;
-
-    /// One moment by the host's clock, and by that of the device's logs. It may block until no kernel is running.
-    fn clocks(&self) -> Result<(Instant, u64)>;
 }
 
 /// Tells each form in which a kernel is compiled from every other.

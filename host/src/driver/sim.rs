@@ -7,9 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
 use std::time::Instant;
 
-use gpu_executor::abi::{Failure, Image, Options, Tables, TensorMap, WarpState, control, epoch};
+use gpu_executor::abi::Image;
+use gpu_executor_abi::{TensorMap, control};
+use gpu_executor_sim::{Failure, Options, Tables, WarpState, epoch};
 
-use super::{Command, Driver, Inspect, Launch, Place, RawStream, Recording, own};
+use super::{Command, Driver, Launch, Place, RawStream, Recording, own};
+use crate::report::Inspect;
 use crate::sync::{lock, spawn};
 use crate::{Cause, Error, Hang, Panic, Result, Simulator};
 

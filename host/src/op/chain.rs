@@ -158,7 +158,7 @@ impl Chain {
                         work.control.iter().for_each(|control| control.set_unread(is_unread));
                         let earlier = last.into_iter().chain(work.accesses.iter().filter_map(Access::doubt));
                         let outcome = Outcome::new(&audience, work.control.cloned(), earlier.collect());
-                        let end = stream.state.advance(&mut order, work.accesses, &outcome);
+                        let end = order.advance(&stream.state, work.accesses, &outcome);
                         let given = order.enqueue(runtime, (&end, &outcome), work, issue);
                         given.inspect_err(|_| _ = order.signal(runtime, &stream.state))?;
                         break (end, outcome);

@@ -1,9 +1,7 @@
 //! Lazy operations: making them, joining them and running them.
 
 mod chain;
-mod context;
 mod graph;
-mod launch;
 mod shared;
 mod stream;
 mod tuple;
@@ -13,10 +11,8 @@ use std::sync::Arc;
 use std::task::Poll;
 
 pub(crate) use chain::Chain;
-pub use context::Context;
 use futures_util::future::BoxFuture;
 pub use graph::Graph;
-pub use launch::{Input, Inputs};
 pub use shared::SharedOp;
 pub use stream::{Policy, Stream};
 pub use tuple::Zip;

@@ -13,7 +13,7 @@ pub struct Stream {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) state: Arc<StreamState>,
     /// It records one chain for a graph, and runs nothing. The reactor does not know it.
-    pub(super) captures: bool,
+    pub(crate) captures: bool,
 }
 
 impl Device {
@@ -24,7 +24,7 @@ impl Device {
 }
 
 impl Stream {
-    pub(super) fn capturing(runtime: &Arc<Runtime>) -> Result<Self> {
+    pub(crate) fn capturing(runtime: &Arc<Runtime>) -> Result<Self> {
         let state = StreamState::new(&runtime.heap, false)
             .and_then(|state| state.raw.begin_capture().map(|()| state));
         Ok(Self {
@@ -80,7 +80,7 @@ impl Policy {
         Self(Arc::new((streams, AtomicUsize::new(0))))
     }
 
-    pub(super) fn next(&self) -> Stream {
+    pub(crate) fn next(&self) -> Stream {
         let (streams, turn) = &*self.0;
         streams[turn.fetch_add(1, Ordering::Relaxed) % streams.len()].clone()
     }

@@ -1,6 +1,6 @@
 //! Kernels that stay on the GPU and are called like a service.
 
-mod call;
+mod handle;
 mod line;
 mod payloads;
 mod pool;
@@ -9,29 +9,30 @@ mod rings;
 mod service;
 mod serving;
 
+use handle::Handle;
+pub use pool::{DevicePool, Lease};
+use request::Request;
+use rings::Rings;
+use service::Service;
+pub use serving::{Serving, Statistics};
+
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-pub(crate) use call::Call;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use gpu_executor::{Answer, Kernel, Message, Requests, Share, abi};
-pub use pool::{DevicePool, Lease};
-use request::Request;
-use rings::Rings;
-pub(crate) use service::Service;
-pub use serving::{Serving, Statistics};
 
 use crate::argument::{Encoder, Purpose};
 use crate::driver::Place;
 use crate::error::invalid;
-use crate::runtime::{Allocation, End, Runtime, Tally, Work};
+use crate::runtime::{Allocation, End, Guest, Work};
 use crate::{Argument, Device, Error, Result};
 
 /// The rings of all blocks are addressed in words, by 32 bits.
-const MOST_PAYLOAD_BYTES: u64 = 1 << 32;
+const MAX_PAYLOAD_BYTES: u64 = 1 << 32;
 
 /// A kernel that answers each request `Q` with an `A`. Any number of tasks and threads can call it at once.
 ///
@@ -47,13 +48,6 @@ pub struct Resident<Q, A> {
     /// So that an `Arc` among them stays shared, and cannot be written.
     _arguments: Box<dyn Send + Sync>,
     kinds: PhantomData<fn(Q) -> A>,
-}
-
-struct Handle {
-    runtime: Arc<Runtime>,
-    service: Arc<Service>,
-    /// The calls that could not be sent at once, and have not been yet.
-    waiting: Arc<Tally>,
 }
 
 impl Device {
@@ -78,7 +72,7 @@ impl Device {
                 "`{name}` cannot be resident on {blocks} blocks: all must run at once, so 1 to {most}"
             ));
         }
-        if (payload as u64).saturating_mul((blocks * abi::Rings::SLOTS).into()) > MOST_PAYLOAD_BYTES {
+        if (payload as u64).saturating_mul((blocks * abi::Rings::SLOTS).into()) > MAX_PAYLOAD_BYTES {
             return invalid(format!(
                 "payloads of {payload} bytes on {blocks} blocks would pin over 4 GiB: pass buffers instead"
             ));
@@ -203,15 +197,8 @@ impl<Q: Message, A: Answer> Resident<Q, A> {
             runtime.wait(&End::Zero(waiting.clone())).await?;
             let Some(end) = service.drain() else { return service.healthy() };
             runtime.wait(&end).await?;
-            service.settle(runtime);
+            service.settle(runtime.healthy().err().as_ref());
         }
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.service.forget();
-        self.runtime.poke(false);
     }
 }
 

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::call::{Call, Outcome};
 use super::rings::{Message, Seats};
 use super::{Handle, Service};
-use crate::argument::{Encode, Encoder, Purpose};
-use crate::debug::HostSpan;
+use crate::argument::{Encode, Encoder, Payloads, Purpose};
 use crate::error::invalid;
-use crate::payload::Payloads;
-use crate::runtime::{Access, End};
+use crate::runtime::call::{Call, Outcome};
+use crate::runtime::{Access, End, HostSpan};
 use crate::{Error, Result};
 
 thread_local! {
@@ -148,8 +146,8 @@ impl<'a> Request<'a> {
         body: &mut impl Encode<Wire>,
     ) -> Result<Option<End>> {
         let (runtime, rings) = (&self.handle.runtime, &service.rings);
-        let payloads =
-            Payloads { service, block: seats.first, left: service.payload_bytes(), written: Vec::new() };
+        let room = |bytes| service.payload_room(runtime, seats.first, bytes);
+        let payloads = Payloads { room: &room, left: service.payload_bytes(), written: Vec::new() };
         let mut encoder = Encoder::new(runtime, Purpose::Request(payloads));
         body.encode(&mut encoder)?;
         let Encoder { words, accesses, purpose, .. } = encoder;

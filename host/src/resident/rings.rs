@@ -11,10 +11,11 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use gpu_executor::abi::{Header, Rings as Layout, render, slot};
+use gpu_executor::abi::{Header, Rings as Layout, slot};
+use gpu_executor_abi::render;
 
-use super::call::{Call, Outcome};
 use crate::Error;
+use crate::runtime::call::{Call, Outcome};
 use crate::sync::{Arc, AtomicBool, AtomicU8, AtomicU32, AtomicU64, Mutex, lock};
 
 /// Numbers start just below the wrap, so that every run crosses it.

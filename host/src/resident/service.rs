@@ -11,16 +11,17 @@ use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use gpu_executor::Message;
-use gpu_executor::abi::{Image, Lent};
+use gpu_executor::abi::Image;
+use gpu_executor_sim::Lent;
 
 use super::line::Line;
 use super::payloads::{Chunks, Room};
 use super::rings::{Mapped, Rings};
 use crate::argument::Encoder;
-use crate::driver::{Control, Launch, Place};
+use crate::driver::{Abort, Control, Launch, Place};
 use crate::runtime::{
-    Access, Allocation, Audience, End, Mark, Order, Outcome, RELAXED, Runtime, StreamState, URGENT, Work,
-    start,
+    Access, Allocation, Audience, End, Guest, Mark, Order, Outcome, RELAXED, Runtime, StreamState, URGENT,
+    Work, start,
 };
 use crate::sync::{lock, sleep, spawn};
 use crate::{Error, Result, Serving};
@@ -28,7 +29,7 @@ use crate::{Error, Result, Serving};
 /// How often the reactor looks at a kernel for which nobody depends on it.
 const DOZING: Duration = Duration::from_millis(100);
 /// A kernel leaves early once it alone keeps this much memory of dropped buffers, counting a page for each.
-const MOST_KEPT_BYTES: usize = 64 << 20;
+const MAX_KEPT_BYTES: usize = 64 << 20;
 
 /// Whether this process runs under compute-sanitizer. That knows only the memory that existed when a kernel
 /// was launched, so a resident one then leaves and returns before it is sent any that is newer.
@@ -131,33 +132,11 @@ impl Service {
         self.image.name
     }
 
-    pub fn stream(&self) -> &Arc<StreamState> {
-        &self.stream
-    }
-
-    pub fn is_present(&self) -> bool {
-        self.rings.is_open()
-    }
-
-    pub fn is_gone(&self) -> bool {
-        matches!(*lock(&self.state), State { stay: None, is_dropped: true, .. })
-    }
-
-    /// Tells the kernel to leave, if it is there.
-    pub fn dismiss(&self) {
-        let _state = lock(&self.state);
-        self.close(true);
-    }
-
     /// The same, but it finishes long requests too. Gives the end of its stay.
     pub(super) fn drain(&self) -> Option<End> {
         let state = lock(&self.state);
         self.close(false);
         state.stay.as_ref().map(|stay| End::Mark(stay.end.clone()))
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.panic.get().is_some()
     }
 
     /// For a caller, who so hears of a panic.
@@ -201,7 +180,7 @@ impl Service {
         accesses: &[Access],
         send: impl Fn() -> bool,
     ) -> Result<Option<End>> {
-        self.settle(runtime);
+        self.settle(runtime.healthy().err().as_ref());
         let allocations = runtime.heap.allocations();
         if let Some(stay) = &mut lock(&self.state).stay {
             if *SANITIZED && stay.allocations != allocations {
@@ -217,11 +196,12 @@ impl Service {
         let blocks = self.rings.blocks();
         let mut own = self.accesses.clone();
         let image = runtime.debugger.equip(self.image, &mut own);
+        let guest: Arc<dyn Guest> = self.clone();
         let work = Work {
             accesses: &own,
             processors: blocks,
             image: Some(&image),
-            service: Some(self),
+            service: Some(&guest),
             ..Work::default()
         };
         if let Some(blocker) = order.blocker(runtime, work)? {
@@ -229,7 +209,7 @@ impl Service {
         }
         let control = runtime.control()?;
         let outcome = Outcome::new(&self.audience, Some(control.clone()), Vec::new());
-        let end = self.stream.advance(order, &own, &outcome);
+        let end = order.advance(&self.stream, &own, &outcome);
         // SAFETY: the stream holds these until the stay's end.
         let lent = unsafe { runtime.lend(&control, &own) };
         let mut state = lock(&self.state);
@@ -270,59 +250,9 @@ impl Service {
         Ok(None)
     }
 
-    /// Forgets a stay that has ended, and fails the calls that it left.
-    pub fn settle(&self, runtime: &Runtime) {
-        let mut state = lock(&self.state);
-        let Some(stay) = state.stay.take_if(|stay| stay.end.is_done()) else { return };
-        let failure = stay.outcome.settle();
-        if let Some(panic @ Error::Panic(_)) = &failure {
-            self.panic.get_or_init(|| panic.clone());
-        }
-        if self.rings.counts().in_flight > 0 && self.has_failed() {
-            self.audience.hear();
-        }
-        self.rings.abandon(&runtime.healthy().err().or(failure).unwrap_or(Error::Unanswered(self.name())));
-        // It has let go when the lock is next had. A free calls the driver, so that comes after.
-        let mut unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
-        // Any other is some block's current chunk, or has a payload that is still to be sent.
-        let used = state.chunks.extract_if(.., |chunk| Arc::strong_count(chunk) == 1);
-        unused.extend(used.filter_map(Arc::into_inner));
-        drop((state, unused));
-    }
-
-    /// Fetches the answers that have come.
-    pub fn collect(&self) {
-        self.rings.collect_all();
-    }
-
-    /// Whether it has been told to leave, and has answered all that it was sent.
-    pub fn should_be_gone(&self) -> bool {
-        !self.is_present() && self.rings.counts().in_flight == 0
-    }
-
     /// Whether a stream has come to its launch, which until then waits for other kernels.
     pub(super) fn has_started(&self) -> bool {
         lock(&self.state).stay.as_ref().is_some_and(|stay| stay.end.has_started())
-    }
-
-    /// The reactor's work. Gives how soon there may be more.
-    pub fn tend(&self) -> Option<Duration> {
-        self.rings.collect_all();
-        self.line.advance(self.rings.room());
-        let state = lock(&self.state);
-        let kept =
-            state.stay.iter().flat_map(|stay| stay.held.values()).filter(|held| Arc::strong_count(held) == 1);
-        // After a panic, blocks that are busy would never look for the abort.
-        if kept.map(|held| held.memory.bytes().max(4096)).sum::<usize>() > MOST_KEPT_BYTES
-            || state.stay.as_ref().is_some_and(|stay| stay.control.abort_level() != 0)
-        {
-            self.close(true);
-        }
-        match &state.stay {
-            _ if !self.line.is_empty() => Some(URGENT),
-            Some(_) if self.is_present() => Some(DOZING),
-            stay => stay.as_ref().map(|_| RELAXED),
-        }
     }
 
     /// Closes the rings. The caller holds the state's lock.
@@ -357,6 +287,75 @@ impl Service {
                 self.rings.collect_all();
             }
             state = sleep(&self.keeper, state, if is_leaving { Some(RELAXED) } else { pause });
+        }
+    }
+}
+
+impl Guest for Service {
+    fn stream(&self) -> &Arc<StreamState> {
+        &self.stream
+    }
+
+    fn is_present(&self) -> bool {
+        self.rings.is_open()
+    }
+
+    fn is_gone(&self) -> bool {
+        matches!(*lock(&self.state), State { stay: None, is_dropped: true, .. })
+    }
+
+    fn should_be_gone(&self) -> bool {
+        !self.is_present() && self.rings.counts().in_flight == 0
+    }
+
+    fn has_failed(&self) -> bool {
+        self.panic.get().is_some()
+    }
+
+    fn dismiss(&self) {
+        let _state = lock(&self.state);
+        self.close(true);
+    }
+
+    fn collect(&self) {
+        self.rings.collect_all();
+    }
+
+    fn settle(&self, fault: Option<&Error>) {
+        let mut state = lock(&self.state);
+        let Some(stay) = state.stay.take_if(|stay| stay.end.is_done()) else { return };
+        let failure = stay.outcome.settle();
+        if let Some(panic @ Error::Panic(_)) = &failure {
+            self.panic.get_or_init(|| panic.clone());
+        }
+        if self.rings.counts().in_flight > 0 && self.has_failed() {
+            self.audience.hear();
+        }
+        self.rings.abandon(&fault.cloned().or(failure).unwrap_or(Error::Unanswered(self.name())));
+        // It has let go when the lock is next had. A free calls the driver, so that comes after.
+        let mut unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
+        // Any other is some block's current chunk, or has a payload that is still to be sent.
+        let used = state.chunks.extract_if(.., |chunk| Arc::strong_count(chunk) == 1);
+        unused.extend(used.filter_map(Arc::into_inner));
+        drop((state, unused));
+    }
+
+    fn tend(&self) -> Option<Duration> {
+        self.rings.collect_all();
+        self.line.advance(self.rings.room());
+        let state = lock(&self.state);
+        let kept =
+            state.stay.iter().flat_map(|stay| stay.held.values()).filter(|held| Arc::strong_count(held) == 1);
+        // After a panic, blocks that are busy would never look for the abort.
+        if kept.map(|held| held.memory.bytes().max(4096)).sum::<usize>() > MAX_KEPT_BYTES
+            || state.stay.as_ref().is_some_and(|stay| stay.control.abort_level() != 0)
+        {
+            self.close(true);
+        }
+        match &state.stay {
+            _ if !self.line.is_empty() => Some(URGENT),
+            Some(_) if self.is_present() => Some(DOZING),
+            stay => stay.as_ref().map(|_| RELAXED),
         }
     }
 }

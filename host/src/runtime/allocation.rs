@@ -3,20 +3,22 @@
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex};
 
-use gpu_executor::abi::{Lent, TensorMap};
+use gpu_executor_abi::TensorMap;
+use gpu_executor_sim::Lent;
 
-use super::{End, Mark, Outcome, Runtime};
+use super::stream::Hold;
+use super::{Mark, Outcome};
 use crate::Result;
-use crate::driver::Memory;
+use crate::driver::{Heap, Memory};
 use crate::sync::lock;
 
 /// Past so many different views of one buffer, each use makes a tensor map of its own.
-const MOST_MAPS: usize = 1024;
+const MAX_MAPS: usize = 1024;
 
 pub struct Allocation {
     pub memory: Memory,
     /// Until when it is used, and whether that writes.
-    uses: Mutex<Vec<(Mark, bool)>>,
+    pub(super) uses: Mutex<Vec<(Mark, bool)>>,
     /// That of the last command to write it.
     writer: Mutex<Option<Arc<Outcome>>>,
     /// A mapped word, and the value with which a resident kernel proves that it can write here no more.
@@ -52,18 +54,24 @@ impl Allocation {
 
     /// The address of a tensor map of a part of this memory. That lasts as long as this does, unless the caller is given
     /// its memory to keep.
-    pub fn tensor_map(&self, runtime: &Runtime, map: TensorMap) -> Result<(u64, Option<Arc<Self>>)> {
+    pub fn tensor_map(&self, heap: &Arc<Heap>, map: TensorMap) -> Result<(u64, Option<Arc<Self>>)> {
         let mut maps = lock(&self.maps);
         if let Some((_, memory)) = maps.iter().find(|(known, _)| *known == map) {
             return Ok((memory.address(), None));
         }
-        let memory = runtime.heap.tensor_map(map)?;
+        let memory = heap.tensor_map(map)?;
         let address = memory.address();
-        if maps.len() == MOST_MAPS {
+        if maps.len() == MAX_MAPS {
             return Ok((address, Some(Self::new(memory))));
         }
         maps.push((map, memory));
         Ok((address, None))
+    }
+}
+
+impl Hold for Allocation {
+    fn release(self: Arc<Self>) -> Option<Box<dyn Send>> {
+        Some(Box::new(Arc::into_inner(self)?))
     }
 }
 
@@ -111,25 +119,7 @@ impl Access {
         Err(error)
     }
 
-    /// Waits for the earlier uses that conflict, and runs `f` before a new one can start.
-    pub async fn on_host<T>(&self, runtime: &Arc<Runtime>, f: impl FnOnce(&Memory) -> T) -> Result<T> {
-        loop {
-            let earlier = {
-                let uses = lock(&self.allocation.uses);
-                let Some(earlier) = self.conflicts_among(&uses).next() else {
-                    return runtime
-                        .healthy()
-                        .and_then(|()| self.check())
-                        .map(|()| f(&self.allocation.memory));
-                };
-                earlier.clone()
-            };
-            runtime.recall(&earlier);
-            runtime.wait(&End::Mark(earlier)).await?;
-        }
-    }
-
-    fn conflicts_among<'a>(&self, uses: &'a [(Mark, bool)]) -> impl Iterator<Item = &'a Mark> {
+    pub(super) fn conflicts_among<'a>(&self, uses: &'a [(Mark, bool)]) -> impl Iterator<Item = &'a Mark> {
         let conflicting = uses.iter().filter(|(end, wrote)| {
             !end.is_done() && (self.writes || (*wrote && !self.allocation.is_finished()))
         });

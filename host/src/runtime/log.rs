@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, mpsc};
 
-use gpu_executor::abi::{log, render};
+use gpu_executor_abi::{log, render};
 
 use crate::Result;
 use crate::driver::{Heap, Memory, Place};

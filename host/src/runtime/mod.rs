@@ -8,36 +8,46 @@
 //! | The watchdog | Ends kernels that have passed the deadline | Never |
 
 mod allocation;
+pub mod call;
+mod debugger;
+mod end;
+mod enqueue;
 mod exit;
+mod guest;
 mod log;
 mod order;
 mod outcome;
 mod reactor;
+mod recording;
 mod stream;
 mod tally;
 mod wait;
+
+pub use allocation::{Access, Allocation};
+pub use debugger::{Debugger, Watched};
+pub use end::End;
+pub use enqueue::{Issue, Work, filling, issue, start};
+pub use exit::watch_for_exit;
+pub use guest::Guest;
+use log::Log;
+pub use order::Order;
+pub use outcome::{Audience, Outcome};
+use reactor::Reactor;
+pub use reactor::{RELAXED, URGENT};
+pub use recording::{HostSpan, Recording};
+pub use stream::{Mark, StreamState};
+pub use tally::{Counted, Tally};
 
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-pub use allocation::{Access, Allocation};
-pub use exit::watch_for_exit;
-use gpu_executor::abi::{Lent, control};
-use log::Log;
-pub use order::{Issue, Order, Work, issue, start};
-pub use outcome::{Audience, Outcome};
-use reactor::Reactor;
-pub use reactor::{RELAXED, URGENT};
-pub use stream::{Mark, StreamState};
-pub use tally::{Counted, Tally};
-pub use wait::End;
+use gpu_executor_abi::control;
+use gpu_executor_sim::Lent;
 
-use crate::debug::Debugger;
 use crate::driver::sim::Sim;
-use crate::driver::{Control, Controls, Driver, Heap, Place};
-use crate::resident::Service;
+use crate::driver::{Abort, Control, Controls, Driver, Heap, Place};
 use crate::sync::{lock, spawn};
 use crate::{Error, Result};
 
@@ -64,7 +74,7 @@ pub struct Runtime {
     order: Mutex<Order>,
     own_streams: (Vec<Arc<StreamState>>, AtomicUsize),
     streams: Mutex<Vec<Arc<StreamState>>>,
-    services: Mutex<Vec<Arc<Service>>>,
+    services: Mutex<Vec<Arc<dyn Guest>>>,
     reactor: Arc<Reactor<Arc<Runtime>>>,
 }
 
@@ -143,7 +153,7 @@ impl Runtime {
         streams[turn.fetch_add(1, Ordering::Relaxed) % STREAMS].clone()
     }
 
-    pub fn add_service(&self, service: Arc<Service>) {
+    pub fn add_service(&self, service: Arc<dyn Guest>) {
         lock(&self.services).push(service);
     }
 
@@ -155,11 +165,6 @@ impl Runtime {
             self.heap.allocate(bytes, place)
         });
         Ok(Allocation::new(memory.map_err(|error| self.explain(error))?))
-    }
-
-    /// Sees to it that `mark` is seen when it is reached.
-    pub fn signal(self: &Arc<Self>, mark: &Mark) -> Result<()> {
-        if mark.is_signalled() { Ok(()) } else { self.order().signal(self, &mark.stream) }
     }
 
     /// Has the reactor look at new work. With `hurry`, somebody is waiting for that.
@@ -209,15 +214,6 @@ impl Runtime {
         let _ = spawn("gpu-trap", move || heap.driver.trap());
     }
 
-    /// Waits until all that has been given to any stream has ended. Resident kernels leave.
-    pub async fn finish(self: &Arc<Self>) -> Result<()> {
-        let tails: Vec<_> = self.alone(|| self.streams().iter().map(StreamState::tail).collect());
-        for tail in tails {
-            self.wait(&End::Mark(tail)).await?;
-        }
-        Ok(())
-    }
-
     fn end_kernels(&self, level: u32, error: &Error) {
         for (_, outcome) in self.streams().iter().flat_map(StreamState::unfinished) {
             if let Some(control) = outcome.control() {
@@ -258,10 +254,10 @@ impl Runtime {
     /// Lets go of all the memory that the device has finished with.
     pub fn retire(&self) {
         self.streams().iter().for_each(|stream| stream.retire());
-        self.services().iter().for_each(|service| service.settle(self));
+        self.services().iter().for_each(|service| service.settle(self.fault.get()));
     }
 
-    pub fn services(&self) -> Vec<Arc<Service>> {
+    pub fn services(&self) -> Vec<Arc<dyn Guest>> {
         lock(&self.services).clone()
     }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Access, Allocation, Audience, Order, Outcome};
+use super::{Audience, Outcome};
 use crate::driver::{Command, Heap, Memory, Place, RawStream};
 use crate::sync::lock;
 use crate::{Error, Result};
@@ -18,7 +18,7 @@ pub struct StreamState {
     /// That number, and then the one of the last command with a deadline that it has come to.
     reached: Memory,
     /// The last number given out, and the last that the stream has been told to write. They change only
-    /// under the device's [`Order`].
+    /// under the device's [`Order`](super::Order), which alone calls what changes them.
     issued: AtomicU64,
     signalled: AtomicU64,
     /// It has failed, and will do nothing more.
@@ -31,9 +31,15 @@ pub struct StreamState {
     failures: Option<Mutex<Failures>>,
 }
 
+/// Memory that a command uses.
+pub trait Hold: Send + Sync {
+    /// Gives it up. If that was the last reference, dropping the result frees it.
+    fn release(self: Arc<Self>) -> Option<Box<dyn Send>>;
+}
+
 struct Held {
     number: u64,
-    allocations: Vec<Arc<Allocation>>,
+    allocations: Vec<Arc<dyn Hold>>,
     outcome: Arc<Outcome>,
 }
 
@@ -68,16 +74,14 @@ impl StreamState {
         Mark { stream: self.clone(), number: self.issued.load(Relaxed) }
     }
 
-    /// The point after a command that is about to be given, until which it holds what that accesses.
-    pub fn advance(self: &Arc<Self>, _: &mut Order, accesses: &[Access], outcome: &Arc<Outcome>) -> Mark {
+    pub(super) fn advance(self: &Arc<Self>, allocations: Vec<Arc<dyn Hold>>, outcome: &Arc<Outcome>) -> Mark {
         let number = self.issued.fetch_add(1, Relaxed) + 1;
-        let allocations = accesses.iter().map(|access| access.allocation.clone()).collect();
         lock(&self.held).push_back(Held { number, allocations, outcome: outcome.clone() });
         Mark { stream: self.clone(), number }
     }
 
     /// Has it tell when it reaches its tail.
-    pub(super) fn signal(&self, _: &mut Order) -> Result<()> {
+    pub(super) fn signal(&self) -> Result<()> {
         let value = self.issued.load(Relaxed);
         self.signalled.store(value, Relaxed);
         // SAFETY: the runtime keeps this state until the word has been written.
@@ -124,7 +128,7 @@ impl StreamState {
                 audiences.push(Arc::downgrade(&outcome.audience));
             }
             // It has let go when the lock is next had. A free calls the driver, so that comes after.
-            unused.extend(allocations.into_iter().filter_map(Arc::into_inner));
+            unused.extend(allocations.into_iter().filter_map(Hold::release));
         }
         drop((held, unused));
     }
@@ -145,7 +149,7 @@ impl Mark {
     }
 
     /// Has the stream tell when it comes to the command that ends here. A signal of this mark must follow.
-    pub(super) fn signal_start(&self, _: &mut Order) -> Result<()> {
+    pub(super) fn signal_start(&self) -> Result<()> {
         let address = self.stream.reached.range(8, 8);
         // SAFETY: the runtime keeps this state until the later signal has been written.
         unsafe { self.stream.raw.enqueue(Command::Signal { address, value: self.number }) }

@@ -1,14 +1,14 @@
 //! Waiting for the device: a future looks for itself at first, and then leaves it to the reactor.
 
 use std::cell::Cell;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::reactor::Parked;
-use super::{Mark, Runtime, Tally};
+use super::{Access, End, Mark, Runtime, StreamState};
 use crate::Result;
-use crate::resident::Call;
+use crate::driver::Memory;
 use crate::sync::lock;
 
 /// For this long a future looks for itself, since a wake from another thread would take longer than most requests
@@ -51,30 +51,21 @@ impl Manner {
     }
 }
 
-/// Something to wait for.
-#[derive(Clone)]
-pub enum End {
-    Mark(Mark),
-    Call(Arc<Call>),
-    /// The end of a call, or an item of its stream.
-    News(Arc<Call>),
-    Load(Arc<OnceLock<Result<()>>>),
-    Zero(Arc<Tally>),
-}
-
-impl End {
-    pub fn is_done(&self) -> bool {
-        match self {
-            Self::Mark(mark) => mark.is_done(),
-            Self::Call(call) => call.is_done(),
-            Self::News(call) => call.has_news(),
-            Self::Load(outcome) => outcome.get().is_some(),
-            Self::Zero(tally) => tally.count() == 0,
-        }
-    }
-}
-
 impl Runtime {
+    /// Sees to it that `mark` is seen when it is reached.
+    pub fn signal(self: &Arc<Self>, mark: &Mark) -> Result<()> {
+        if mark.is_signalled() { Ok(()) } else { self.order().signal(self, &mark.stream) }
+    }
+
+    /// Waits until all that has been given to any stream has ended. Resident kernels leave.
+    pub async fn finish(self: &Arc<Self>) -> Result<()> {
+        let tails: Vec<_> = self.alone(|| self.streams().iter().map(StreamState::tail).collect());
+        for tail in tails {
+            self.wait(&End::Mark(tail)).await?;
+        }
+        Ok(())
+    }
+
     /// Waits until `end` is done, or the device has failed.
     pub async fn wait(self: &Arc<Self>, end: &End) -> Result<()> {
         if let End::Mark(mark) = end {
@@ -116,6 +107,26 @@ impl Runtime {
         })
         .await;
         self.log.drain();
+    }
+}
+
+impl Access {
+    /// Waits for the earlier uses that conflict, and runs `f` before a new one can start.
+    pub async fn on_host<T>(&self, runtime: &Arc<Runtime>, f: impl FnOnce(&Memory) -> T) -> Result<T> {
+        loop {
+            let earlier = {
+                let uses = lock(&self.allocation.uses);
+                let Some(earlier) = self.conflicts_among(&uses).next() else {
+                    return runtime
+                        .healthy()
+                        .and_then(|()| self.check())
+                        .map(|()| f(&self.allocation.memory));
+                };
+                earlier.clone()
+            };
+            runtime.recall(&earlier);
+            runtime.wait(&End::Mark(earlier)).await?;
+        }
     }
 }
 

@@ -32,24 +32,19 @@ async fn pick<T: Float, const SIDE: usize>(
     Some(())
 }
 
-macro_rules! shifts {
-    ($($name:ident $type:ident $side:literal;)*) => {$(
-        #[kernel]
-        pub fn $name(
-            x: Matrix<$type>,
-            place: [u32; 2],
-            y: Output<f32>,
-            #[shared] pipe: Pipe<Halo<$type, 64, $side>, 2, Warp, Warpgroup>,
-            #[shared] staging: Share<Staging>,
-        ) -> impl Roles {
-            let (order, [tiles]) = y.deal();
-            let Pipe { sender, receivers: [receiver] } = pipe;
-            (
-                Warp::role(move |warp| load(warp, (x, order), warp.take(sender))),
-                Warpgroup::role(move |group| pick(group, place, group.take((tiles, receiver, staging)))),
-            )
-        }
-    )*};
+#[kernel(T = f32, SIDE = 9)]
+#[kernel(T = f16, SIDE = 7)]
+pub fn shifts<T: Float, const SIDE: usize>(
+    x: Matrix<T>,
+    place: [u32; 2],
+    y: Output<f32>,
+    #[shared] pipe: Pipe<Halo<T, 64, SIDE>, 2, Warp, Warpgroup>,
+    #[shared] staging: Share<Staging>,
+) -> impl Roles {
+    let (order, [tiles]) = y.deal();
+    let Pipe { sender, receivers: [receiver] } = pipe;
+    (
+        Warp::role(move |warp| load(warp, (x, order), warp.take(sender))),
+        Warpgroup::role(move |group| pick(group, place, group.take((tiles, receiver, staging)))),
+    )
 }
-
-shifts! { shifts_by_four f32 9; shifts_by_three f16 7; }

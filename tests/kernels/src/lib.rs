@@ -12,6 +12,8 @@ pub mod errands;
 pub mod exchange;
 pub mod faults;
 pub mod halos;
+pub mod idioms;
+pub mod instances;
 pub mod kept;
 pub mod lanes;
 pub mod manual;

@@ -1,6 +1,7 @@
 //! What a user's `cargo build` does with a crate of kernels. These need `rust-src`: `cargo xtask test`
 //! fetches it.
 
+mod editors;
 mod probes;
 mod refused;
 mod scratch;
@@ -78,6 +79,36 @@ fn a_build_with_ptxas_checks_the_machine_code() {
 }
 
 #[test]
+fn an_edit_to_host_code_builds_nothing_for_the_gpu() {
+    let scratch =
+        Scratch::with(&format!("#[cfg(not(target_arch = \"nvptx64\"))] pub mod host; {}", example(1)));
+    for number in [1, 2] {
+        scratch.write("src/host.rs", &format!("pub const NUMBER: u32 = {number};"));
+        scratch.write(
+            "src/main.rs",
+            &format!("fn main() {{ print!(\"<{{}} {number}>\", scratch::host::NUMBER) }}"),
+        );
+        let outcome = scratch.cargo(&["run", "--verbose"]);
+        let has_run_script =
+            outcome.says(&format!("<{number} {number}>")).text.contains("build-script-build`");
+        assert_eq!(has_run_script, number == 1, "{}", outcome.text);
+    }
+}
+
+#[test]
+fn an_instruction_that_ampere_lacks_is_named_with_its_line() {
+    let scratch = Scratch::with(
+        "#[kernel] pub fn example(mut x: DisjointSlice<i32>) {
+            let Some(x) = x.get_mut(thread::index_1d()) else { return };
+            #[cfg(target_arch = \"nvptx64\")]
+            unsafe { gpu_executor::ptx!(\"min.relu.s32 {0}, {0}, 9;\", inout(reg32) *x) };
+        }",
+    );
+    let outcome = scratch.cargo(&["build", "--lib"]);
+    assert!(outcome.says("the kernel `example` runs only on Hopper").says("src/lib.rs:7").succeeded);
+}
+
+#[test]
 fn the_hosts_flags_do_not_reach_the_gpu() {
     let kernels = format!(
         "#[cfg(all(from_flags, target_arch = \"nvptx64\"))] compile_error!(\"the flags leaked\");
@@ -95,7 +126,10 @@ fn the_hosts_flags_do_not_reach_the_gpu() {
 
 #[test]
 fn compiler_errors_are_shown_as_usual() {
-    let scratch = Scratch::with("#[cfg(target_arch = \"nvptx64\")]\nconst WRONG: u32 = \"text\";");
+    let scratch = Scratch::with(&format!(
+        "#[cfg(target_arch = \"nvptx64\")]\nconst WRONG: u32 = \"text\";{}",
+        example(1)
+    ));
     scratch.cargo(&["build"]).fails_with("error[E0308]: mismatched types").says("src/lib.rs:5:20");
 }
 

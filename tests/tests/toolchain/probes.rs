@@ -2,12 +2,15 @@
 
 use std::process::Command;
 
-use gpu_executor::abi::{Image, instrument, lower};
+use gpu_executor::abi::Image;
+use gpu_executor::{ColumnMajor, RowMajor, bf16, f16};
+use gpu_executor_ptx::{instrument, lower};
+use gpu_kernels::gemm::gemm;
 
 /// What ptxas has to say of the kernel.
 fn assemble(mut image: Image, has_deadline: bool, is_traced: bool) -> String {
     (image.probes.tables, image.probes.log) = (has_deadline.into(), is_traced.into());
-    let ptx = instrument(&image.ptx.unwrap().text(), &image);
+    let ptx = instrument(&image.ptx.unwrap().text(), &image.probes).unwrap();
     assert!(ptx.contains("probes["), "nothing was added to `{}`", image.name);
     ptxas(image.name, &ptx, "sm_90a")
 }
@@ -35,7 +38,7 @@ fn kernels_of_every_kind_assemble() {
 #[test]
 #[ignore = "`cargo xtask check-kernels` runs it, with ptxas"]
 fn a_traced_gemm_keeps_its_tensor_cores_busy() {
-    let log = assemble(gpu_kernels::gemm::gemm_bf16_nt().image(), false, true);
+    let log = assemble(gemm::<bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2>().image(), false, true);
     assert!(!log.contains("serialized") && log.contains(" 0 bytes spill stores"), "{log}");
 }
 
@@ -46,15 +49,21 @@ fn the_portable_path_assembles_for_ampere_ada_and_blackwell() {
     let mut watched = gpu_test_kernels::pairs::doubles_rows().image();
     (watched.probes.tables, watched.probes.log) = (1, 1);
     for (image, target) in [
-        (gpu_kernels::gemm::gemm_bf16_nt().image(), "sm_120"),
-        (gpu_kernels::gemm::gemm_f16_tn_small().image(), "sm_80"),
-        (gpu_kernels::attention::attention_f16_64().image(), "sm_89"),
-        (gpu_kernels::experts::experts_bf16().image(), "sm_80"),
-        (gpu_kernels::mlp::stream::stream_f16().image(), "sm_80"),
+        (gemm::<bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2>().image(), "sm_120"),
+        (gemm::<f16, ColumnMajor, ColumnMajor, 64, 128, 64, 8, 1>().image(), "sm_80"),
+        (gpu_kernels::attention::attention::<f16, 64, 128, 2>().image(), "sm_89"),
+        (gpu_kernels::experts::experts::<bf16, 256, 4>().image(), "sm_80"),
+        (gpu_kernels::mlp::stream::stream::<f16, 6>().image(), "sm_80"),
         (gpu_test_kernels::tiles::squares().image(), "sm_100"),
         (gpu_test_kernels::stuck::spins_in_a_thread().image(), "sm_86"),
+        (gpu_test_kernels::idioms::idioms().image(), "sm_80"),
+        (gpu_extension::kernels::adds_twice::<2>().image(), "sm_80"),
         (watched, "sm_80"),
     ] {
-        ptxas(image.name, &lower(&instrument(&image.ptx.unwrap().text(), &image)), target);
+        ptxas(
+            image.name,
+            &lower(&instrument(&image.ptx.unwrap().text(), &image.probes).unwrap()).unwrap(),
+            target,
+        );
     }
 }

@@ -8,7 +8,7 @@ use gpu_executor::{Kernel, bf16};
 use gpu_executor_build::Toolchain;
 use gpu_executor_build::check::Tools;
 use gpu_host::Device;
-use gpu_kernels::{HalfKernels, Kernels, language_model};
+use gpu_kernels::mlp::{narrow, teams, tiled};
 
 pub fn report() {
     let devices = Device::gpus().unwrap_or_else(|error| {
@@ -23,13 +23,10 @@ pub fn report() {
 
     let room = devices.iter().map(Device::shared_bytes).min().unwrap_or(u32::MAX);
     println!("Kernels in this program:");
-    kernel(f32::narrow_mlp(room), &devices);
-    kernel(f32::teams_mlp(room), &devices);
-    kernel(bf16::gemm(room, false, true)[0].kernel, &devices);
-    kernel(language_model(room), &devices);
-    bf16::attention(room, 128).into_iter().for_each(|attention| kernel(attention, &devices));
-    kernel(bf16::experts(room).kernel, &devices);
-    language_model(room).lack_of_code().into_iter().for_each(advise);
+    kernel(narrow::narrow_instances::<f32>(), room, &devices);
+    kernel(teams::teams_instances::<f32>(), room, &devices);
+    kernel(tiled::tiled_instances::<bf16>(), room, &devices);
+    teams::teams::<f32, 64, 1>().lack_of_code().into_iter().for_each(advise);
 
     println!("Toolchain, which only building needs:");
     tool("rustc", version("rustc", "rustc"), "install Rust 1.95 or later");
@@ -39,7 +36,12 @@ pub fn report() {
     tool("ptxas", ptxas, "only the check of machine code needs it: put the CUDA toolkit's `bin` on PATH");
 }
 
-fn kernel<P, Mode>(kernel: Kernel<P, Mode>, devices: &[Device]) {
+/// Reports the first instance that fits, or else the last, which is the smallest.
+fn kernel<P, Mode>(instances: Vec<Kernel<P, Mode>>, room: u32, devices: &[Device]) {
+    let Some(kernel) = instances.iter().find(|kernel| kernel.shared_bytes() <= room).or(instances.last())
+    else {
+        return;
+    };
     let code = if kernel.lack_of_code().is_none() { "with GPU code" } else { "for the simulator alone" };
     println!("  {}: {code}, {} KiB of shared memory", kernel.name(), kernel.shared_bytes().div_ceil(1024));
     for device in devices.iter().filter(|device| device.shared_bytes() < kernel.shared_bytes()) {

@@ -1,6 +1,5 @@
 //! Runs a multi-layer perceptron as one kernel.
 
-mod demo;
 mod doctor;
 mod stream;
 
@@ -14,7 +13,7 @@ use anyhow::{Result, bail};
 use clap::Parser;
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use gpu_examples::cli::{Target, exit_code};
-use gpu_kernels::mlp::teams::teams_f32_compact;
+use gpu_kernels::mlp::teams::teams;
 use gpu_models::{
     Activation, CsvOptions, Decimal, Dtype, FinalActivation, LoadOptions, Mlp, Model, Reader, WeightLayout,
     Writer,
@@ -82,7 +81,7 @@ async fn main() -> ExitCode {
     }
     exit_code(match (&options.weights, &options.input) {
         (Some(weights), Some(input)) => run(&options, weights, input).await,
-        _ => options.target.run(teams_f32_compact(), demo::run).await,
+        _ => gpu_examples::resident::run(options.target).await,
     })
 }
 
@@ -116,7 +115,7 @@ async fn run(options: &Options, weights: &Path, input: &Path) -> Result<()> {
         );
         Ok(())
     };
-    options.target.clone().with_status_on_stderr().run(teams_f32_compact(), infer).await
+    options.target.clone().with_status_on_stderr().run(teams::<f32, 64, 1>(), infer).await
 }
 
 /// Such as `64 inputs -> fc1 (256) -> relu -> fc2 (10)`.

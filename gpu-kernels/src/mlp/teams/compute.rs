@@ -5,7 +5,7 @@ use gpu_executor::{
 };
 
 use super::{Activations, Job, Layers, Weights};
-use crate::matvec::exact::RowDots;
+use crate::row_dots::RowDots;
 
 type Pipes<T, const N: u32> = (Receiver<Activations<T>, Warpgroup>, Receiver<Weights<T, N>, Warpgroup>);
 

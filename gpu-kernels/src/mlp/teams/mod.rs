@@ -18,25 +18,20 @@ mod compute;
 mod job;
 mod load;
 mod serve;
+mod tiles;
 
-use gpu_executor::{
-    Columns, Float, Group, Pipe, Requests, Roles, Share, Staging, Tile, Value, Warp, Warpgroup, Width, bf16,
-    f16, kernel,
-};
 pub use job::Batch;
 use job::Job;
+use tiles::{Activations, Weights};
+pub use tiles::{DEPTH, TILE_ROWS};
+
+use gpu_executor::{
+    Columns, Float, Group, Pipe, Requests, Roles, Share, Staging, Value, Warp, Warpgroup, Width, bf16, f16,
+    kernel,
+};
 
 use super::Layers;
 
-/// Rows of the batch in a block's tile.
-pub const TILE_ROWS: u32 = 128;
-/// Outputs of a layer in a block's tile, for 16-bit elements and for `f32`.
-pub const TILE_COLUMNS: [u32; 2] = [128, 64];
-/// Inputs of a layer in a stage.
-pub const DEPTH: u32 = 64;
-
-type Activations<T> = Tile<T, TILE_ROWS, DEPTH>;
-type Weights<T, const N: u32> = Tile<T, N, DEPTH>;
 /// Requests that a block has in hand at once.
 const AHEAD: u32 = 3;
 
@@ -49,10 +44,13 @@ type Memory<T, const N: u32, const STAGES: u32> = (
     [Share<Staging>; 2],
 );
 
-fn roles<T: Float, const N: u32, const STAGES: u32>(
-    requests: Share<Requests<Batch<T>, ()>>,
+/// With weights and activations in `T`, and `N` outputs of a layer in a block's tile.
+#[kernel(T = [bf16, f16], N = 128, STAGES = [6, 2])]
+#[kernel(T = f32, N = 64, STAGES = [4, 1])]
+pub fn teams<T: Float, const N: u32, const STAGES: u32>(
+    #[requests] requests: Share<Requests<Batch<T>, ()>>,
     layers: Layers<T>,
-    (to_load, to_compute, to_answer, activations, weights, staging): Memory<T, N, STAGES>,
+    #[shared] (to_load, to_compute, to_answer, activations, weights, staging): Memory<T, N, STAGES>,
 ) -> impl Roles
 where
     Columns<N>: Width,
@@ -86,27 +84,4 @@ where
             },
         ),
     )
-}
-
-macro_rules! kernels {
-    ($($name:ident $type:ty, $columns:expr, $stages:literal;)*) => {$(
-        #[doc = concat!("The MLP, with weights and activations in `", stringify!($type), "`.")]
-        #[kernel]
-        pub fn $name(
-            #[requests] requests: Share<Requests<Batch<$type>, ()>>,
-            layers: Layers<$type>,
-            #[shared] memory: Memory<$type, { $columns }, $stages>,
-        ) -> impl Roles {
-            roles(requests, layers, memory)
-        }
-    )*};
-}
-
-kernels! {
-    teams_bf16 bf16, TILE_COLUMNS[0], 6;
-    teams_f16 f16, TILE_COLUMNS[0], 6;
-    teams_f32 f32, TILE_COLUMNS[1], 4;
-    teams_bf16_compact bf16, TILE_COLUMNS[0], 2;
-    teams_f16_compact f16, TILE_COLUMNS[0], 2;
-    teams_f32_compact f32, TILE_COLUMNS[1], 1;
 }

@@ -5,6 +5,7 @@ mod folder;
 #[cfg_attr(not(feature = "hub"), path = "no_hub.rs")]
 mod hub;
 mod npz;
+mod open;
 mod safetensors;
 
 use std::collections::{BTreeMap, HashMap};
@@ -35,7 +36,7 @@ impl Checkpoint {
         if file.ends_with(".json") {
             homes = read_index(&read_json(&path)?).map_err(|reason| Error::file(&path, reason))?;
         } else {
-            let archive = archive::open(&path)?;
+            let archive = open::open(&path)?;
             homes.extend(archive.names().into_iter().map(|name| (name, file.clone())));
             opened.insert(file.clone(), (path, archive));
         }
@@ -64,7 +65,7 @@ impl Checkpoint {
             std::collections::hash_map::Entry::Occupied(entry) => entry.into_mut(),
             std::collections::hash_map::Entry::Vacant(entry) => {
                 let path = self.folder.file(file)?;
-                entry.insert((path.clone(), archive::open(&path)?))
+                entry.insert((path.clone(), open::open(&path)?))
             }
         };
         f(archive.as_mut()).map_err(|reason| Error::file(path, format!("tensor {}: {reason}", quote(name))))

@@ -50,6 +50,7 @@ impl Safetensors {
     fn info(&self, name: &str) -> Result<&TensorInfo, Reason> {
         self.metadata
             .info(name)
+            .or_else(|| self.metadata.info(self.metadata.metadata().as_ref()?.get(name)?))
             .ok_or_else(|| "the index puts it in this file, which does not have it".into())
     }
 }
@@ -67,7 +68,11 @@ fn format(dtype: Dtype) -> Option<Format> {
 
 impl Archive for Safetensors {
     fn names(&self) -> Vec<String> {
-        self.metadata.tensors().into_keys().collect()
+        // `save_model` saves a tensor that has several names once, and notes each other name in the metadata.
+        let has = |name: &str| self.metadata.info(name).is_some();
+        let aliases =
+            self.metadata.metadata().iter().flatten().filter(|(alias, saved)| has(saved) && !has(alias));
+        self.metadata.tensors().into_keys().chain(aliases.map(|(alias, _)| alias.clone())).collect()
     }
 
     fn tensor(&mut self, name: &str) -> Result<Tensor, Reason> {

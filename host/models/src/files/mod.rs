@@ -4,14 +4,12 @@ mod csv;
 pub(crate) mod format;
 pub(crate) mod npy;
 mod npy_rows;
-mod output;
 mod reader;
 mod writer;
 
 use std::io::Read;
 
 pub use csv::{CsvOptions, Decimal};
-pub use output::OutputFile;
 pub use reader::Reader;
 pub use writer::Writer;
 
@@ -28,4 +26,13 @@ pub(crate) fn quote(text: &str) -> String {
     const LONGEST: usize = 120;
     let shown: String = text.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c }).collect();
     format!("`{shown}{}`", if text.chars().nth(LONGEST).is_some() { "..." } else { "" })
+}
+
+/// The first few, and how many more there are.
+pub(crate) fn list(mut items: impl Iterator<Item = String>) -> String {
+    let first = items.by_ref().take(12).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use npyz::{NpyWriter, WriteOptions, WriterBuilder};
 
-use super::OutputFile;
+use crate::OutputFile;
 use crate::{Array, Error, Result};
 
 /// Writes `.npy`, `.csv` or `.tsv`, as the path's extension says. Nothing is at that path, or what was there stays,

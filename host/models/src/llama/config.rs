@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use gpu_kernels::llama::{MOST_HEAD_SIZE, Sizes};
+use gpu_kernels::llama::{MAX_HEAD_SIZE, Sizes};
 use serde_json::{Value, json};
 
 use super::generation;
@@ -98,8 +98,8 @@ fn check(Sizes { layers, hidden, heads, kv_heads, head_size, .. }: Sizes) -> Res
     limits::check("`num_attention_heads`", heads.into(), limits::HEADS)?;
     if !hidden.is_multiple_of(16) {
         Err(format!("`hidden_size` is {hidden}, and must be a multiple of 16"))
-    } else if !(head_size.is_multiple_of(16) && (1..=MOST_HEAD_SIZE).contains(&head_size)) {
-        Err(format!("`head_dim` is {head_size}, and must be a multiple of 16 up to {MOST_HEAD_SIZE}"))
+    } else if !(head_size.is_multiple_of(16) && (1..=MAX_HEAD_SIZE).contains(&head_size)) {
+        Err(format!("`head_dim` is {head_size}, and must be a multiple of 16 up to {MAX_HEAD_SIZE}"))
     } else if !heads.is_multiple_of(kv_heads) {
         Err(format!("`num_key_value_heads` is {kv_heads}, and must divide the {heads} attention heads"))
     } else {

@@ -1,6 +1,6 @@
 //! A model's own settings for generating. Those that change even a greedy answer, and are not applied, are refused.
 
-use gpu_kernels::llama::MOST_STOPS;
+use gpu_kernels::llama::MAX_STOPS;
 use serde_json::{Value, json};
 
 use crate::files::Reason;
@@ -44,7 +44,7 @@ pub fn stops(json: &Value) -> Result<Vec<u32>, Reason> {
         Value::Array(several) => several.as_slice(),
         one => std::slice::from_ref(one),
     };
-    limits::check("the length of `eos_token_id`", given.len() as u64, MOST_STOPS.into())?;
+    limits::check("the length of `eos_token_id`", given.len() as u64, MAX_STOPS.into())?;
     let tokens: Option<_> = given.iter().map(|token| u32::try_from(token.as_u64()?).ok()).collect();
     tokens.ok_or_else(|| "`eos_token_id` must be a token or a list of them".into())
 }

@@ -5,21 +5,23 @@ mod generation;
 mod model;
 mod options;
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
-
 use config::Config;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
-use gpu_executor::strip::StripMatrix;
-use gpu_host::{Buffer, Device, Layout, Resident, Serving, Statistics};
-use gpu_kernels::llama::{Generation, MOST_STOPS, PASS_TOKENS, Sampler, ballot_of};
-use half::bf16;
 pub use model::LlamaModel;
 use model::Rows;
 pub use options::GenerateOptions;
 
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
+use gpu_executor::strip::StripMatrix;
+use gpu_host::{Buffer, Device, Layout, Resident, Serving, Statistics};
+use gpu_kernels::llama::{Generation, MAX_STOPS, PASS_TOKENS, Sampler, ballot_of, llama_instances};
+use half::bf16;
+
+use crate::instances::only;
 use crate::{Error, Result};
 
 /// A [`LlamaModel`] on a device, as one resident kernel.
@@ -76,11 +78,7 @@ impl Llama {
         // A caller who does not read must not hold up the others. There are no more tokens than it asked for.
         let serving = serving.unread_items(usize::MAX);
         let kernel = device
-            .resident(
-                gpu_kernels::language_model(device.shared_bytes()),
-                (sizes, weights, workspace),
-                serving,
-            )
+            .resident(only(device.shared_bytes(), llama_instances()), (sizes, weights, workspace), serving)
             .await?;
         Ok(Self { device: device.clone(), config: config.clone(), kernel })
     }
@@ -140,7 +138,7 @@ impl Llama {
             _ if !(0.0..f32::INFINITY).contains(&temperature) => {
                 format!("the temperature is {temperature}, and must be a number from 0 up")
             }
-            _ if stops > MOST_STOPS as usize => format!("there are {stops} stops, and can be {MOST_STOPS}"),
+            _ if stops > MAX_STOPS as usize => format!("there are {stops} stops, and can be {MAX_STOPS}"),
             _ => return Ok(()),
         }))
     }

@@ -4,15 +4,17 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{FinalActivation, LoadOptions, list};
+use super::{FinalActivation, LoadOptions};
 use crate::checkpoint::Folder;
-use crate::files::quote;
+use crate::files::{list, quote};
 use crate::{Activation, Error, Result};
 
 /// The words of a key that tell of an activation, and those that put it after the last layer.
 const ACTIVATION: [&str; 8] =
     ["act", "acts", "actfn", "activation", "activations", "nonlinearity", "nonlin", "approximate"];
 const LAST: [&str; 4] = ["final", "last", "out", "output"];
+/// Those with which it may be in either place.
+const EITHER: [&str; 3] = ["head", "classifier", "pooler"];
 
 #[derive(Default)]
 pub struct Named {
@@ -46,6 +48,13 @@ impl Named {
         let none = FinalActivation::Each(Activation::None);
         let between = match options.activation {
             Some(given) => given,
+            None if layers > 1 && self.between.iter().any(|(key, _)| is_unsure(key)) => {
+                return Err(self.ask(
+                    &self.between,
+                    "which may be for the last layer alone",
+                    "--activation and --final-activation",
+                ));
+            }
             None if layers > 1 => self.agreed(&self.between, "--activation", Activation::Relu)?,
             None => Activation::Relu,
         };
@@ -65,9 +74,25 @@ impl Named {
                 }
                 none
             }
+            None if self.last.is_empty() && self.may_follow_last(layers) => {
+                return Err(self.ask(
+                    &self.between,
+                    "which may follow the last layer too",
+                    "--final-activation",
+                ));
+            }
             None => self.agreed(&self.last, "--final-activation", none)?,
         };
         Ok((between, last))
+    }
+
+    /// A list may have one for each layer.
+    fn may_follow_last(&self, layers: usize) -> bool {
+        let is_listed = |(key, name): &(String, String)| {
+            spelled(name) != "none"
+                && self.between.iter().filter(|(other, _)| other == key).count() >= layers.max(2)
+        };
+        self.between.last().is_some_and(is_listed) || self.between.iter().any(|(key, _)| is_unsure(key))
     }
 
     fn agreed<T: std::str::FromStr + PartialEq>(
@@ -97,6 +122,11 @@ impl Named {
     fn collect(&mut self, value: &Value, keys: &[&str]) {
         let has =
             |wanted: &[&str]| keys.iter().flat_map(|key| words(key)).any(|word| wanted.contains(&&*word));
+        let is_known = |name: &str| {
+            spelled(name).ends_with("elu") || ["silu", "tanh", "gelu-tanh"].contains(&&*spelled(name))
+        };
+        let mut own = words(keys.last().unwrap_or(&"none"));
+        own.retain(|word| word.starts_with(char::is_alphabetic));
         let name = match value {
             Value::Object(object) => {
                 return object.iter().for_each(|(key, value)| self.collect(value, &[keys, &[key]].concat()));
@@ -105,16 +135,26 @@ impl Named {
             Value::String(name) if has(&ACTIVATION) => name.as_str(),
             // A list of layers can have activations among them, under any key.
             Value::String(name)
-                if spelled(name).ends_with("elu")
-                    || ["silu", "tanh", "gelu-tanh"].contains(&&*spelled(name)) =>
+                if is_known(name) || (has(&LAST) && ["sigmoid", "softmax"].contains(&&*spelled(name))) =>
             {
                 name
             }
+            // Nothing tells which one a number stands for, or where a flag puts one.
+            Value::Bool(_) | Value::Number(_)
+                if !own.is_empty() && own.iter().all(|word| ACTIVATION.contains(&&**word)) =>
+            {
+                &value.to_string()
+            }
+            Value::Bool(true) if own.iter().any(|word| is_known(word) || word == "sigmoid") => "true",
             Value::Null if keys == ["activation"] => "none",
             _ => return,
         };
         if has(&LAST) { &mut self.last } else { &mut self.between }.push((keys.join("."), name.into()));
     }
+}
+
+fn is_unsure(key: &str) -> bool {
+    words(key).iter().any(|word| EITHER.contains(&&**word))
 }
 
 /// In lower case, from `snake_case` or `camelCase`.

@@ -1,6 +1,7 @@
 //! Puts layers in the one order that their names, the user's list and their shapes leave.
 
-use super::{Found, WeightLayout, describe};
+use super::layers::describe;
+use super::{Found, WeightLayout};
 use crate::files::{Reason, quote};
 
 /// Past so many layers, or steps of the search, the shapes are not asked for an order.

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::list;
-use crate::files::{Reason, quote};
+use crate::files::{Reason, list, quote};
 
 /// Those of each prefix in turn, in their natural order, and each with the place of that prefix. With no prefix, all.
 pub fn tensors(mut names: Vec<&str>, prefixes: &[String]) -> Result<Vec<(usize, String)>, Reason> {

@@ -6,8 +6,9 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
 use gpu_executor::{Matrix, Payload};
 use gpu_host::{Device, Resident, Rows, Serving};
-use gpu_kernels::mlp::narrow::{ROWS, WIDTH};
+use gpu_kernels::mlp::narrow::{ROWS, WIDTH, narrow_instances};
 
+use crate::instances::only;
 use crate::{Array, Model, Network, Number, Result};
 
 /// So many keep the bus full, and leave the rest of the GPU to other kernels.
@@ -35,7 +36,11 @@ impl<T: Number> Narrow<T> {
         let serving = serving.blocks(blocks).payload_bytes((ROWS * WIDTH) as usize * size_of::<f32>());
         Ok(Self {
             kernel: device
-                .resident(T::narrow_mlp(device.shared_bytes()), (network.list().await?,), serving)
+                .resident(
+                    only(device.shared_bytes(), narrow_instances::<T>()),
+                    (network.list().await?,),
+                    serving,
+                )
                 .await?,
             outputs,
         })

@@ -1,11 +1,13 @@
 //! One set of weights in one format, and the choice between a request and a launch.
 
 use gpu_host::{Buffer, Device, Layout, Serving, Statistics};
+use gpu_kernels::mlp::teams::teams_instances;
 
 use super::narrow::{self, Narrow};
 use super::sizes::Sizes;
 use super::teams::Teams;
 use super::workspace::layout;
+use crate::instances::only;
 use crate::spares::{Spares, capacity};
 use crate::{Array, Model, Network, Number, Result};
 
@@ -37,7 +39,11 @@ impl<T: Number> Server<T> {
             true => Resident::Narrow(Narrow::start(device, &network, model.outputs(), serving).await?),
             false => Resident::Teams(Teams::start(device, &network, serving).await?),
         };
-        let sizes = Sizes::new(layers, T::TEAMS_TILE_COLUMNS as usize, size_of::<T>());
+        let sizes = Sizes::new(
+            layers,
+            only(device.shared_bytes(), teams_instances::<T>()).constant("N"),
+            size_of::<T>(),
+        );
         Ok(Self { device: device.clone(), network, sizes, resident, buffers: Spares::new() })
     }
 

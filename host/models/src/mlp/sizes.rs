@@ -9,9 +9,9 @@ const WORKSPACE_BYTES: usize = 256 << 20;
 /// Up to this many stages, one block is done before several would have passed their tiles around.
 const ONE_BLOCK_STAGES: usize = 16;
 /// Past so many, a kernel that is made for the batch gains more than its launch costs.
-const MOST_STAGES: usize = 256;
+const MAX_STAGES: usize = 256;
 /// The same for the few rows that stream their weights.
-const MOST_STREAMED_STAGES: usize = 32;
+const MAX_STREAMED_STAGES: usize = 32;
 
 pub struct Sizes {
     /// The first layer's inputs, and the last one's outputs.
@@ -50,7 +50,7 @@ impl Sizes {
 
     /// Whether a batch is better off with a launch of this plan than with a request.
     pub fn wants_launch(&self, rows: usize, plan: Plan) -> bool {
-        let most = if plan == Plan::Stream { MOST_STREAMED_STAGES } else { MOST_STAGES };
+        let most = if plan == Plan::Stream { MAX_STREAMED_STAGES } else { MAX_STAGES };
         rows.div_ceil(TILE_ROWS as usize) * self.stages > most
     }
 

@@ -1,10 +1,11 @@
 //! The host's side of the kernel for layers of any width, whose requests carry their rows in buffers.
 
 use gpu_host::{Device, Resident, Serving};
-use gpu_kernels::mlp::teams::{Batch, TILE_ROWS};
+use gpu_kernels::mlp::teams::{Batch, TILE_ROWS, teams_instances};
 
 use super::sizes::Sizes;
 use super::workspace::Workspace;
+use crate::instances::only;
 use crate::spares::Spares;
 use crate::{Network, Number, Result};
 
@@ -16,7 +17,11 @@ pub struct Teams<T: Number> {
 impl<T: Number> Teams<T> {
     pub async fn start(device: &Device, network: &Network<T>, serving: Serving) -> Result<Self> {
         let kernel = device
-            .resident(T::teams_mlp(device.shared_bytes()), (network.list().await?,), serving.payload_bytes(0))
+            .resident(
+                only(device.shared_bytes(), teams_instances::<T>()),
+                (network.list().await?,),
+                serving.payload_bytes(0),
+            )
             .await?;
         Ok(Self { kernel, workspaces: Spares::new() })
     }

@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 
 use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, ErrorKind, Value, context};
+use minijinja::{Environment, Value, context};
 use regex_lite::{Captures, Regex};
 
+use super::tojson::refusal;
 use crate::checkpoint::read_text;
 use crate::{Error, Result};
 
@@ -60,10 +61,6 @@ fn plain(source: &str) -> String {
         (_, Some(_)) => format!("{} endwith {}", &found[1], &found[3]),
     };
     TAG.replace_all(&source.replace("\r\n", "\n").replace('\r', "\n"), rewrite).into_owned()
-}
-
-pub fn refusal(message: impl ToString) -> minijinja::Error {
-    minijinja::Error::new(ErrorKind::InvalidOperation, message.to_string())
 }
 
 fn environment() -> Result<Environment<'static>, minijinja::Error> {

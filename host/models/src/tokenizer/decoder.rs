@@ -2,8 +2,7 @@
 
 use tokenizers::{DecodeStreamError, step_decode_stream};
 
-use super::failed;
-use crate::Result;
+use crate::{Error, Result};
 
 /// Turns tokens into text as they come. Special ones have none.
 pub struct Decoder<'a> {
@@ -52,4 +51,8 @@ impl<'a> Decoder<'a> {
         (decode(&self.tokens)?.strip_prefix(&self.text))
             .map_or_else(|| decode(&self.tokens[self.given..]), |new| Ok(new.into()))
     }
+}
+
+pub fn failed(error: tokenizers::Error) -> Error {
+    Error::Prompt(format!("the tokenizer failed: {error}"))
 }

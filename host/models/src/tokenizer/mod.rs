@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use chat::Template;
 pub use decoder::Decoder;
+use decoder::failed;
 use serde_json::{Value, json};
 
 use crate::checkpoint::{Folder, read_json};
@@ -26,10 +27,6 @@ pub struct Tokenizer {
     /// Raw text needs none.
     template: Result<Template>,
     files: Vec<PathBuf>,
-}
-
-fn failed(error: tokenizers::Error) -> Error {
-    Error::Prompt(format!("the tokenizer failed: {error}"))
 }
 
 impl Tokenizer {

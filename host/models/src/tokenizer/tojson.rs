@@ -1,9 +1,7 @@
 //! The filter `tojson` of chat templates, which is Python's `json.dumps`. Jinja's own escapes for HTML.
 
 use minijinja::value::{Kwargs, ValueKind};
-use minijinja::{Error, Value};
-
-use super::chat::refusal;
+use minijinja::{Error, ErrorKind, Value};
 
 const MAX_DEPTH: usize = 64;
 
@@ -69,4 +67,8 @@ impl Style {
         };
         if self.is_ascii { quoted.encode_utf16().map(escape).collect() } else { quoted }
     }
+}
+
+pub fn refusal(message: impl ToString) -> minijinja::Error {
+    minijinja::Error::new(ErrorKind::InvalidOperation, message.to_string())
 }

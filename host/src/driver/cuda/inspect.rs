@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys;
-use gpu_executor::abi::WarpState;
-use gpu_executor::abi::probe::{Kind, Record, TABLES_PER_PROCESSOR, slot};
+use gpu_executor_abi::probe::{Kind, Record, TABLES_PER_PROCESSOR, slot};
+use gpu_executor_sim::WarpState;
 
 use super::census::one_thread;
-use super::{Cuda, Handle, Stream, check};
-use crate::driver::{Driver, Inspect, Place, RawStream};
+use super::{Cuda, Stream, check};
+use crate::driver::{Driver, Place, RawStream};
+use crate::report::Inspect;
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -33,14 +34,6 @@ again:
     @%early bra again;
     ret;
 }";
-
-/// What is made when it is first needed, and kept.
-#[derive(Default)]
-pub struct Instruments {
-    tables: Option<u64>,
-    /// The kernel above, and its word.
-    clock: Option<(Handle<sys::CUfunc_st>, u64)>,
-}
 
 impl Cuda {
     pub(super) fn make_tables(&self) -> Result<u64> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cudarc::driver::sys::{self, CUresult};
-use gpu_executor::abi::Shape;
+use gpu_executor_abi::Shape;
 
 use super::{Context, Handle, check, describe};
 use crate::driver::{Command, Launch, RawStream, Recording, own};

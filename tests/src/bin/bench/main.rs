@@ -158,7 +158,8 @@ fn on_portable_path(case: &str) -> Result<Measured> {
 #[tokio::main]
 async fn main() -> Result<()> {
     let Options { json, traced, cases } = Options::parse();
-    let device = Device::open_for(Backend::Cuda, gpu_kernels::gemm::gemm_bf16_nt())?;
+    let device =
+        Device::open_for(Backend::Cuda, gpu_kernels::gemm::gemm_instances::<gpu_executor::bf16>()[0])?;
     println!("Backend: {device}");
     let (mut results, mut shapes) = (Vec::new(), None);
     for name in if cases.is_empty() { CASES.map(String::from).to_vec() } else { cases } {

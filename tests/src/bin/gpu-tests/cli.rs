@@ -6,7 +6,6 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Backend, Device};
-use gpu_kernels::mlp::narrow::narrow_f32;
 use gpu_models::Array;
 use gpu_tests::{data, relative_error, sibling};
 use safetensors::Dtype;
@@ -251,8 +250,7 @@ async fn the_deadlock_example_prints_its_report(device: Device, _: Rng) -> Resul
 async fn the_examples_write_timelines(device: Device, _: Rng) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("trace.json");
-    let has_room = narrow_f32().shared_bytes() <= device.shared_bytes();
-    let request = if has_room { "request `narrow_f32`" } else { "request `narrow_f32_compact`" };
+    let request = "request `narrow_f32_32_2`";
     for (name, summary, span) in [
         ("gpu-pipeline", "squash: compute (", "load into `inputs`"),
         ("gpu-mlp", "for a request", request),
@@ -285,7 +283,7 @@ async fn the_doctor_names_each_lack_and_its_remedy(device: Device, _: Rng) -> Re
         .env("RUSTUP_TOOLCHAIN", "/none")
         .env_remove("GPU_EXECUTOR_RUST_SRC");
     let text = succeeds(&mut bare)?;
-    for words in ["Driver: cannot use a GPU", "install an NVIDIA driver", "teams_f32: "] {
+    for words in ["Driver: cannot use a GPU", "install an NVIDIA driver", "teams_f32_64_4: "] {
         ensure!(text.contains(words), "{text}");
     }
     ensure!(

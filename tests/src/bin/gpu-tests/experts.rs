@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_executor::{bf16, f16};
 use gpu_host::Device;
-use gpu_kernels::HalfKernels;
+use gpu_kernels::experts::experts_instances;
 use gpu_models::{Activation, ExpertWeights, Experts, Half, Number, Routing};
 use gpu_tests::experts::Mixture;
 use gpu_tests::{random, relative_error};
@@ -105,7 +105,9 @@ async fn widths_around_a_tile_boundary(device: Device, mut rng: Rng) -> Result<(
 
 /// Most have no tokens.
 async fn over_64_experts_take_the_wide_router(device: Device, mut rng: Rng) -> Result<()> {
-    for experts in [64, 65, bf16::experts(device.shared_bytes()).tile[1] as usize] {
+    let kernel =
+        experts_instances::<bf16>().into_iter().find(|kernel| kernel.shared_bytes() <= device.shared_bytes());
+    for experts in [64, 65, kernel.unwrap().constant("N")] {
         let mixture = Mixture::<bf16>::random(&mut rng, [experts, 32, 32], TWO);
         check_random(&device, &mut rng, &mixture, if device.is_simulated() { 4 } else { 300 }).await?;
     }

@@ -2,10 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use gpu_executor::{Pairing, bf16, f16};
+use gpu_executor::{ColumnMajor, Pairing, RowMajor, bf16, f16};
 use gpu_host::{Device, Layout};
-use gpu_kernels::Choice;
-use gpu_kernels::gemm::Scale;
+use gpu_kernels::gemm::{Scale, gemm_instances};
 use gpu_models::Number;
 use gpu_models::ops::{self, Gemm};
 use gpu_test_kernels::copies::soil;
@@ -131,17 +130,21 @@ async fn every_tile_in_both_pairings(device: Device, mut rng: Rng) -> Result<()>
         };
         for (transpose_a, transpose_b) in [(false, false), (false, true), (true, false), (true, true)] {
             let (a, b) = (upload(&a, m, transpose_a).await?, upload(&b, n, !transpose_b).await?);
-            for Choice { tile, kernel } in T::gemm(device.shared_bytes(), transpose_a, transpose_b) {
+            let mut kernels = gemm_instances::<T>();
+            kernels.retain(|kernel| {
+                kernel.shared_bytes() <= device.shared_bytes()
+                    && kernel.has_type::<ColumnMajor>("A") == transpose_a
+                    && kernel.has_type::<RowMajor>("B") == transpose_b
+            });
+            ensure!(!kernels.is_empty(), "no instance fits");
+            for kernel in kernels {
                 for pairing in [Pairing::Stacked, Pairing::Abreast] {
                     let mut c = device.full(Layout::new(m, n).padded(), T::round(f32::NAN)).await?;
                     device
                         .launch(kernel, 2, (&a, &b, &mut c, Scale { alpha: 1.0, beta: 0.0 }, pairing))
                         .await?;
                     let error = relative_error(&c.to_host_vec().await?, &expected);
-                    ensure!(
-                        error <= tolerance::<T>(),
-                        "{tile:?} {pairing:?} {transpose_a} {transpose_b}: {error:e}"
-                    );
+                    ensure!(error <= tolerance::<T>(), "{} {pairing:?}: {error:e}", kernel.name());
                 }
             }
         }

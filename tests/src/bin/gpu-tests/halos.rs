@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_executor::{Float, Kernel, Matrix, Output, f16};
 use gpu_host::{Device, Layout};
-use gpu_test_kernels::halos::{shifts_by_four, shifts_by_three};
+use gpu_test_kernels::halos::shifts;
 
 use crate::harness::tests;
 
@@ -13,8 +13,8 @@ tests! {
 }
 
 async fn a_window_has_its_neighbours_and_zeros_outside(device: Device, mut rng: Rng) -> Result<()> {
-    check(&device, &mut rng, shifts_by_four(), 4, |value| value).await?;
-    check(&device, &mut rng, shifts_by_three(), 3, f16::from_f32).await
+    check(&device, &mut rng, shifts::<f32, 9>(), 4, |value| value).await?;
+    check(&device, &mut rng, shifts::<f16, 7>(), 3, f16::from_f32).await
 }
 
 async fn check<T: Float>(

@@ -20,7 +20,7 @@ const MEASURED: &str = "measured: ";
 
 /// These also run on a simulated GeForce card: on the portable path, and with 99 KiB of shared memory. Between them they have
 /// every compact kernel.
-const ON_GEFORCE: [&str; 19] = [
+const ON_GEFORCE: [&str; 21] = [
     "attention::batches_and_grouped_heads_in_every_type_and_size",
     "attention::fewer_queries_than_keys_have_the_last_places",
     "attention::heads_of_other_sizes_are_padded",
@@ -28,8 +28,10 @@ const ON_GEFORCE: [&str; 19] = [
     "experts::every_way_to_route",
     "experts::over_64_experts_take_the_wide_router",
     "experts::widths_around_a_tile_boundary",
+    "extension::a_new_stage_and_a_new_awaitable_work_together",
     "gemm::every_tile_in_both_pairings",
     "gemm::few_rows_or_columns_go_by_strips",
+    "idioms::every_idiom_gives_what_the_host_does",
     "llama::logits::logits_match_transformers",
     "mlp::narrow_models",
     "mlp::random_models",
@@ -75,7 +77,7 @@ pub(crate) use tests;
 
 pub fn run(tests: Vec<Test>) -> ExitCode {
     let mut arguments = Arguments::from_args();
-    let gpu = Device::open_for(Backend::Cuda, gpu_kernels::mlp::teams::teams_f32_compact());
+    let gpu = Device::open_for(Backend::Cuda, gpu_kernels::mlp::teams::teams::<f32, 64, 1>());
     match &gpu {
         // Tests share the GPU, and some abort whatever runs on it.
         Ok(device) => {
@@ -128,7 +130,7 @@ fn report(result: Result<()>) -> Result<(), libtest_mimic::Failed> {
 fn on_simulator(test: Test, is_geforce: bool) -> Result<()> {
     let mut settings = Simulator::from_env()?;
     if is_geforce {
-        (settings.portable, settings.shared_bytes) = (true, gpu_kernels::COMPACT_BYTES);
+        (settings.portable, settings.shared_bytes) = (true, 99 << 10);
     }
     let first = settings.seed;
     if test.process == "alone" && std::env::var_os(CHILD).is_none() {

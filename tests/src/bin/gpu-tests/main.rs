@@ -12,6 +12,7 @@ mod copies;
 mod drops;
 mod exchange;
 mod experts;
+mod extension;
 mod faults;
 mod files;
 mod gate;
@@ -20,6 +21,8 @@ mod halos;
 mod hangs;
 mod harness;
 mod hub;
+mod idioms;
+mod instances;
 mod kept;
 mod lanes;
 mod libraries;
@@ -61,12 +64,15 @@ fn main() -> std::process::ExitCode {
         drops::tests(),
         exchange::tests(),
         experts::tests(),
+        extension::tests(),
         faults::tests(),
         files::tests(),
         gemm::tests(),
         halos::tests(),
         hangs::tests(),
         hub::tests(),
+        idioms::tests(),
+        instances::tests(),
         kept::tests(),
         lanes::tests(),
         libraries::tests(),

@@ -9,7 +9,8 @@ use gpu_executor::{Matrix, bf16, f16};
 use gpu_host::{
     Buffer, Device, DeviceOp, LaunchConfig, Layout, PerTile, Policy, Rows, Serving, Simulator, value, zip,
 };
-use gpu_kernels::{Activation, Kernels};
+use gpu_kernels::Activation;
+use gpu_kernels::mlp::narrow::narrow;
 use gpu_test_kernels::exchange::chain_in_place;
 use gpu_test_kernels::ops::{label_tiles, listed_counters, scale_add};
 
@@ -273,7 +274,7 @@ async fn what_a_list_or_a_resident_kernel_was_given_stays_shared(device: Device,
     ensure!(Arc::get_mut(&mut shared).is_none());
     drop(list);
     let layers = device.list(vec![(shared.clone(), shared.clone(), Activation::None)]).await?;
-    let resident = device.resident(f32::narrow_mlp(device.shared_bytes()), (layers,), Serving::new()).await?;
+    let resident = device.resident(narrow::<f32, 32, 2>(), (layers,), Serving::new()).await?;
     ensure!(Arc::get_mut(&mut shared).is_none() && resident.call(Rows::new((1, 1), &[2.0])).await? == [3.0]);
     drop(resident);
     ensure!(Arc::get_mut(&mut shared).is_some());

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use gpu_executor::bf16;
+use gpu_executor::{ColumnMajor, RowMajor, bf16};
 use gpu_host::{Device, Timeline, Tracing};
-use gpu_kernels::gemm::gemm_bf16_nn_small;
 use gpu_models::ops::{self, Gemm};
 use gpu_test_kernels::errands::{Errand, errands};
 use gpu_test_kernels::stress::relay_race;
@@ -83,7 +82,8 @@ async fn a_gemm_shows_its_roles_and_its_copies(device: Device, _: Rng) -> Result
         spans.iter().filter(|span| span.track.starts_with("warp")).map(|span| &*span.track).collect();
     tracks.dedup();
     // The compact kernel's tile is twice as tall, and has two warpgroups.
-    let warps = if gemm_bf16_nn_small().shared_bytes() <= device.shared_bytes() { 4 } else { 8 };
+    let small = gpu_kernels::gemm::gemm::<bf16, RowMajor, ColumnMajor, 64, 128, 64, 8, 1>();
+    let warps = if small.shared_bytes() <= device.shared_bytes() { 4 } else { 8 };
     let expected: Vec<_> = (0..warps)
         .map(|warp| format!("warp {warp}: multiply"))
         .chain([format!("warp {warps}: load")])

@@ -13,6 +13,7 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 pub use numbers::Decimal;
 use numbers::Numbers;
 use records::{Record, Records};
+pub use table::CsvOptions;
 use table::{Table, is_remark};
 
 use super::{Reason, decoded};
@@ -21,27 +22,6 @@ use super::{Reason, decoded};
 const DELIMITERS: [u8; 5] = *b" ,|;\t";
 /// How many rows are looked at first, apart from comments. Past so many bytes, four will do.
 const HEAD: (usize, usize) = (100, 1 << 20);
-
-/// What a CSV file may leave in doubt.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct CsvOptions {
-    /// Whether its first full row holds names. By default it does if it has no number.
-    pub header: Option<bool>,
-    /// If `header` says so, how many further rows belong to it.
-    pub subheaders: usize,
-    /// By default its numbers tell.
-    pub decimal: Option<Decimal>,
-    /// Whether a row that could be a sample with no values is only a gap. By default it is an error.
-    pub skips_empty_rows: bool,
-}
-
-impl CsvOptions {
-    /// Leaves it all to the file.
-    pub fn new() -> Self {
-        Self::default()
-    }
-}
 
 pub struct CsvRows {
     head: VecDeque<Record>,
@@ -84,10 +64,11 @@ impl CsvRows {
     /// Appends up to `most` rows, and gives their number.
     pub fn read(&mut self, most: usize, values: &mut Vec<f32>) -> Result<usize, Reason> {
         let (mut rows, columns) = (0, self.table.columns);
-        while rows < most
-            && let Some(row) =
-                self.head.pop_front().map_or_else(|| self.records.read(), |row| Ok(Some(row)))?
-        {
+        while rows < most {
+            let Some(row) = self.head.pop_front().map_or_else(|| self.records.read(), |row| Ok(Some(row)))?
+            else {
+                return self.gap.map_or(Ok(rows), empty);
+            };
             let (line, is_within) = (row.lines.0, self.samples > 0 || self.table.has_header);
             if !self.skips_empty_rows {
                 let blank = (columns == 1 && is_within && line > self.line + 1).then_some(self.line + 1);
@@ -98,17 +79,21 @@ impl CsvRows {
             if row.len == 0 || self.table.is_comment(&row) {
                 continue;
             }
-            if let Some(gap) = self.gap {
-                return Err(format!(
-                    "row {gap} is empty, which is how a sample with no values is written: fill it in, or give --skip-empty-rows"
-                ));
-            }
+            self.gap.map_or(Ok(0), empty)?;
+            let has_number = row.filled().any(numbers::is_number);
             self.parse(&row, values).map_err(|problem| match self.samples {
                 _ if is_remark(&row) && self.samples > 0 => {
                     format!("{problem}. A comment cannot have as many cells as a sample")
                 }
-                0 if self.table.has_header => format!("{problem}. For a header of two rows, give --header 2"),
-                0 | 1 => format!("{problem}. If row {} is a header, give --header yes", self.table.first),
+                _ if row.len == self.table.margin + columns + 1 && columns > 1 => {
+                    format!("{problem}. An index is left out only if the header starts with an empty name")
+                }
+                0 if self.table.has_header && !has_number => {
+                    format!("{problem}. For a header of two rows, give --header 2")
+                }
+                0 | 1 if !self.table.has_header => {
+                    format!("{problem}. If row {} is a header, give --header yes", self.table.first)
+                }
                 _ => problem,
             })?;
             (rows, self.samples) = (rows + 1, self.samples + 1);
@@ -142,6 +127,12 @@ impl CsvRows {
             _ => Err(format!("row {line} {}", mismatch())),
         }
     }
+}
+
+fn empty(row: u64) -> Result<usize, Reason> {
+    Err(format!(
+        "row {row} is empty, which is how a sample with no values is written: fill it in, or give --skip-empty-rows"
+    ))
 }
 
 fn read_head(records: &mut Records<impl BufRead>, more: usize) -> Result<Vec<Record>, Reason> {

@@ -103,6 +103,8 @@ impl<R: BufRead> Records<R> {
     fn push(&self, record: &mut Record, cell: &str) {
         // The last is how DOS ended a file.
         let cell = cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\u{feff}' | '\x1a'));
+        // pandas saves an index under this name once it has read it back.
+        let cell = if record.all == 0 && cell == "Unnamed: 0" { "" } else { cell };
         if !(self.is_spaced && cell.is_empty()) {
             record.text.extend([cell, "\0"]);
             record.all += 1;

@@ -4,13 +4,35 @@
 
 use super::numbers::is_number;
 use super::records::Record;
-use super::{CsvOptions, Reason};
+use super::{Decimal, Reason};
 
 /// The letters of what programs write for a value that is no number.
 const MARKERS: [&str; 9] = ["na", "nan", "nd", "null", "none", "nil", "missing", "true", "false"];
 
+/// What a CSV file may leave in doubt.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct CsvOptions {
+    /// Whether its first full row holds names. By default it does if it has no number.
+    pub header: Option<bool>,
+    /// If `header` says so, how many further rows belong to it.
+    pub subheaders: usize,
+    /// By default its numbers tell.
+    pub decimal: Option<Decimal>,
+    /// Whether a row that could be a sample with no values is only a gap. By default it is an error.
+    pub skips_empty_rows: bool,
+}
+
+impl CsvOptions {
+    /// Leaves it all to the file.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
 #[derive(Default)]
 pub struct Table {
+    /// Apart from comments.
     pub titles: usize,
     /// The lines on which the last title or header ends, and on which the first sample starts.
     pub above: u64,
@@ -31,6 +53,15 @@ impl Table {
             row.len >= columns && row.filled().count() >= columns.saturating_sub(1).clamp(1, 2)
         };
         let is_title = |at: usize| match rows[at..] {
+            // R, and pandas with spaces, write no name for the index.
+            [row, ..]
+                if has_names(row)
+                    && row.all > 1
+                    && row.filled().count() == row.all
+                    && row.all + 1 == columns =>
+            {
+                options.header == Some(false)
+            }
             [row, ..] if !is_full(row) => has_words(row),
             [row, ..] if is_remark(row) => {
                 row.len != columns || rows.get(at + 1).is_some_and(|next| has_names(next))
@@ -75,6 +106,7 @@ impl Table {
             first.filter(|first| first.indent() < margin).map(|_| "the index, which has no name".into()),
         );
         let (above, first) = (above.last().map_or(0, |row| row.lines.1), first.map_or(0, |row| row.lines.0));
+        let titles = rows[..titles].iter().filter(|row| !is_remark(row)).count();
         Ok(Self { titles, above, first, margin, has_header: headers > 0, columns, skipped })
     }
 

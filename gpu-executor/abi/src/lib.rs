@@ -1,0 +1,26 @@
+//! The records and constants on which `gpu-executor`'s device code, its simulator, its PTX passes and the host agree.
+//!
+//! This crate is a part of `gpu-executor`, and changes with it.
+
+#![no_std]
+#![forbid(unsafe_code)]
+#![allow(missing_docs)]
+
+#[cfg(not(target_arch = "nvptx64"))]
+extern crate alloc;
+
+pub mod header;
+mod launch;
+mod operands;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod parts;
+pub mod probe;
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod render;
+pub mod text;
+
+pub use launch::{Shape, TensorMap, control, log};
+pub use operands::*;
+
+/// Where this crate lies, so that kernels can be built with the same one.
+pub const FOLDER: &str = env!("CARGO_MANIFEST_DIR");

@@ -1,0 +1,210 @@
+//! Tiles as stages, and the copies that fill them from global memory.
+
+use core::hint::select_unpredictable;
+use core::marker::PhantomData;
+
+use crate::pipe::Filling;
+use crate::raw::arch::{self, BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, Lane, copy, pair, shared, swizzle};
+use crate::task::{Place, Size};
+use crate::{Contents, Element, GlobalTile, Matrix, Order, Source, TensorTile, Tile, Warp, unroll};
+
+// SAFETY: it only reads its own bytes, and only while it is borrowed.
+unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Contents
+    for Tile<T, ROWS, COLUMNS, O>
+{
+    const SIZE: Size = {
+        let (rows, columns) = if O::COLUMN_MAJOR { (COLUMNS, ROWS) } else { (ROWS, COLUMNS) };
+        const_panic::concat_assert!(
+            rows.is_multiple_of(BOX_ROWS)
+                && (columns * T::BYTES).is_multiple_of(BOX_WIDTH)
+                && ROWS * COLUMNS > 0,
+            "a tile cannot be ",
+            ROWS,
+            " x ",
+            COLUMNS,
+            ": in memory it needs a multiple of 64 rows, each of a multiple of ",
+            BOX_WIDTH / T::BYTES,
+            " elements"
+        );
+        Size::tiles(ROWS * COLUMNS * T::BYTES)
+    };
+    const COPY: bool = true;
+
+    fn at(place: Place) -> Self {
+        Self { address: place.tiles, kinds: PhantomData }
+    }
+}
+
+// SAFETY: it writes all that will be read, and tells `filling` of its copies.
+unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32> Source<Tile<T, ROWS, COLUMNS>, Warp>
+    for TensorTile<T, ROWS, COLUMNS>
+{
+    fn fill_stage(self, tile: &Tile<T, ROWS, COLUMNS>, filling: &mut Filling) {
+        self.tile.load(Some(self.plane), tile, filling);
+    }
+}
+
+// SAFETY: it writes all that will be read, and tells `filling` of its copies.
+unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Source<Tile<T, ROWS, COLUMNS, O>, Warp>
+    for GlobalTile<T, ROWS, COLUMNS, O>
+{
+    fn fill_stage(self, tile: &Tile<T, ROWS, COLUMNS, O>, filling: &mut Filling) {
+        self.load(None, tile, filling);
+    }
+}
+
+impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, ROWS, COLUMNS, O> {
+    /// With a `plane`, the matrix is that one of a tensor, and has the tensor's map.
+    #[inline]
+    pub(crate) fn load(
+        self,
+        plane: Option<[u32; 2]>,
+        tile: &Tile<T, ROWS, COLUMNS, O>,
+        filling: &mut Filling,
+    ) {
+        let (top, left) = O::stored(self.row, self.column);
+        let map = self.matrix.raw.map;
+        filling.may_copy = true;
+        if map == 0 {
+            // The portable path has no maps. Asking for it any earlier slows a small GEMM on Hopper.
+            let (aligned, size) = (self.matrix.is_aligned(), O::stored(ROWS, COLUMNS));
+            if arch::is_portable() && aligned & is_inside(self.matrix, (top, left), size) {
+                load_whole(self.matrix, tile, top, left);
+                return hold_for_units(filling, ROWS * COLUMNS * T::BYTES);
+            }
+            tile.view().each_box(|to, row, column| match aligned {
+                true => load_by_units(self.matrix, to, top + row, left + column),
+                false => load_by_lanes(self.matrix, to, |down| top + row + down, left + column),
+            });
+            if aligned && (T::BYTES == 4 || arch::is_portable()) {
+                hold_for_units(filling, ROWS * COLUMNS * T::BYTES);
+            } else {
+                // Hopper's tensor cores may read it, for which a fence must follow the copies.
+                copy::wait_units();
+                copy::fence_shared();
+            }
+            return;
+        }
+        let has_halves = (ROWS * COLUMNS * T::BYTES).is_multiple_of(2 * BOX_BYTES);
+        if let Some(partner_bytes) = filling.partner_bytes.as_mut().filter(|_| self.is_shared & has_halves) {
+            let (is_odd, mut even) = (arch::block() % 2 == 1, None);
+            tile.view().each_box(|to, row, column| {
+                let Some(first) = even.take() else { return even = Some([to, row, column]) };
+                let [to, row, column] =
+                    [0, 1, 2].map(|at| select_unpredictable(is_odd, [to, row, column][at], first[at]));
+                // SAFETY: the block acquired the matrix's map when the matrix arrived.
+                unsafe { pair::load(to, map, top + row, left + column, filling.barrier) };
+                filling.bytes += BOX_BYTES;
+                *partner_bytes += BOX_BYTES;
+            });
+            return filling.note_shared([map as u32, top, left, tile.view().address(0, 0)]);
+        }
+        tile.view().each_box(|to, row, column| {
+            // SAFETY: the block acquired the matrix's map when the matrix arrived.
+            unsafe {
+                copy::load(to, map, Corner { plane, row: top + row, column: left + column }, filling.barrier)
+            };
+            filling.bytes += BOX_BYTES;
+        });
+    }
+}
+
+#[inline]
+fn hold_for_units(filling: &mut Filling, bytes: u32) {
+    filling.expect_cp_async(bytes);
+    arch::sync_warp();
+}
+
+fn is_inside<T: Element>(matrix: Matrix<T, impl Order>, (top, left): (u32, u32), size: (u32, u32)) -> bool {
+    matrix.raw.rows.saturating_sub(top) >= size.0 && matrix.raw.columns.saturating_sub(left) >= size.1
+}
+
+/// Starts to load a tile that lies inside an aligned matrix. One warp's instructions are the limit of a portable GEMM,
+/// and this takes about three for each 512 bytes.
+#[inline]
+fn load_whole<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order>(
+    matrix: Matrix<T, O>,
+    tile: &Tile<T, ROWS, COLUMNS, O>,
+    top: u32,
+    left: u32,
+) {
+    arch::per_lane(|lane| {
+        let mut units = Units::of(lane, matrix, top, left);
+        let corner = units.address;
+        tile.view().each_box(|to, row, column| {
+            if row == 0 {
+                units.address = corner.wrapping_add((column * T::BYTES).into());
+            }
+            seq_macro::seq!(TURN in 0..16 { units.load(to, TURN, None); });
+        });
+    });
+}
+
+/// Starts to load a box of an aligned matrix that has no tensor map, such as a request's payload.
+fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, to: u32, top: u32, left: u32) {
+    let (rows, columns) = (matrix.raw.rows.saturating_sub(top), matrix.raw.columns.saturating_sub(left));
+    // A unit that may be cut short takes four times the instructions.
+    let is_whole = is_inside(matrix, (top, left), (BOX_ROWS, BOX_WIDTH / T::BYTES));
+    arch::per_lane(|lane| {
+        let mut units = Units::of(lane, matrix, top, left);
+        if is_whole {
+            seq_macro::seq!(TURN in 0..16 { units.load(to, TURN, None); });
+        } else {
+            let bytes = columns.saturating_sub(units.byte / T::BYTES).min(16 / T::BYTES) * T::BYTES;
+            for turn in 0..arch::opaque(BOX_ROWS) / 4 {
+                units.load(to, turn, Some(if units.row + turn * 4 < rows { bytes } else { 0 }));
+            }
+        }
+    });
+}
+
+/// A lane's 16 bytes in each four rows of a tile, from the top down.
+struct Units {
+    row: u32,
+    byte: u32,
+    address: u64,
+    step: u64,
+}
+
+impl Units {
+    #[inline]
+    fn of<T: Element>(lane: Lane, matrix: Matrix<T, impl Order>, top: u32, left: u32) -> Self {
+        // Or all the places would be worked out ahead of a loader's loops, and crowd its few registers.
+        let index = arch::opaque(lane.index());
+        let (row, byte) = (index / 8, index % 8 * 16);
+        let address = matrix.locate(top + row, left + byte / T::BYTES).1;
+        Self { row, byte, address, step: u64::from(matrix.raw.stride) * u64::from(4 * T::BYTES) }
+    }
+
+    /// Starts to load the next unit, which has this `turn` in its box at `to`.
+    #[inline]
+    fn load(&mut self, to: u32, turn: u32, bytes: Option<u32>) {
+        let place = (swizzle(self.row, self.byte) ^ (turn % 2 * 64)) + turn * 4 * BOX_WIDTH;
+        // SAFETY: only elements inside the matrix are read, and boxes start at multiples of 16 bytes.
+        unsafe { copy::load_unit(to + place, self.address, bytes) };
+        self.address = copy::advance(self.address, self.step);
+    }
+}
+
+/// Loads a box of a matrix that the copy engine cannot address. Each lane moves one word of each row, and `source`
+/// tells the warp which of the matrix's that is.
+pub(crate) fn load_by_lanes<T: Element>(
+    matrix: Matrix<T, impl Order>,
+    to: u32,
+    source: impl Fn(u32) -> u32,
+    left: u32,
+) {
+    // Loads come four at a time, so that their latencies overlap.
+    const AT_ONCE: u32 = 4;
+    for first in (0..arch::opaque(BOX_ROWS)).step_by(AT_ONCE as usize) {
+        let sources: [u32; AT_ONCE as usize] = unroll(|row| source(first + row as u32));
+        arch::per_lane(|lane| {
+            let column = left + lane.index() * 4 / T::BYTES;
+            let words: [u32; AT_ONCE as usize] =
+                core::array::from_fn(|row| matrix.load_word(sources[row], column));
+            for (row, word) in (first..).zip(words) {
+                shared::store(to + swizzle(row, lane.index() * 4), word);
+            }
+        });
+    }
+}

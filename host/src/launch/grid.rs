@@ -1,0 +1,111 @@
+//! How many blocks and threads a launch has.
+
+use gpu_executor::PerThread;
+use gpu_executor::abi::{Image, Launched};
+use gpu_executor_abi::Shape;
+
+use crate::Result;
+use crate::error::invalid;
+
+/// The blocks of a plain kernel's launch along three axes, and the threads of each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaunchConfig {
+    /// Blocks along x, y and z.
+    pub grid_dim: (u32, u32, u32),
+    /// Threads of a block along x, y and z.
+    pub block_dim: (u32, u32, u32),
+}
+
+impl LaunchConfig {
+    /// A thread for each of `count` elements, and up to 256 to spare.
+    pub fn for_num_elems(count: u32) -> Self {
+        Self { grid_dim: (count.div_ceil(256).max(1), 1, 1), block_dim: (256, 1, 1) }
+    }
+
+    /// A thread for each element of a matrix, as `thread::index_2d` numbers them, and some to spare.
+    pub fn for_matrix(rows: u32, columns: u32) -> Self {
+        let bands = rows.div_ceil(8).max(1);
+        let layers = bands.div_ceil(MAX_BLOCKS[1]);
+        Self {
+            grid_dim: (columns.div_ceil(32).max(1), bands.div_ceil(layers), layers),
+            block_dim: (32, 8, 1),
+        }
+    }
+}
+
+const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+const MAX_THREADS: [u32; 3] = [1024, 1024, 64];
+
+/// As many threads as the launch's largest [`Partition`](crate::Partition) has tiles.
+#[derive(Clone, Copy, Debug)]
+pub struct PerTile;
+
+/// The kinds of kernel that can be launched.
+#[diagnostic::on_unimplemented(
+    message = "a kernel with `#[requests]` is not launched: use `Device::resident`"
+)]
+pub trait Launchable: Sized + 'static {}
+
+impl Launchable for Launched {}
+
+impl Launchable for PerThread {}
+
+/// What says how large a launch is: a number of blocks for a kernel with roles, and a [`LaunchConfig`] or
+/// [`PerTile`] for a plain one.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no grid for this kernel",
+    note = "a kernel with roles takes a `u32` of blocks, and a plain one a `LaunchConfig` or `PerTile`"
+)]
+pub trait Grid<Mode>: Shaped<Mode> {}
+
+impl<Mode, G: Shaped<Mode>> Grid<Mode> for G {}
+
+/// Cannot be named outside this crate: a kernel with roles must have exactly the threads of its plan.
+pub trait Shaped<Mode>: Send + 'static {
+    fn shape(self, image: &Image, tiles: Option<u32>) -> Result<Shape>;
+}
+
+impl Shaped<Launched> for u32 {
+    fn shape(self, image: &Image, _: Option<u32>) -> Result<Shape> {
+        if image.paired && self % 2 == 1 {
+            return invalid(format!(
+                "`{}` has a paired pipe, so it needs an even number of blocks, not {self}",
+                image.name
+            ));
+        }
+        Ok(image.shape(self))
+    }
+}
+
+impl Shaped<PerThread> for LaunchConfig {
+    fn shape(self, _: &Image, _: Option<u32>) -> Result<Shape> {
+        Ok(Shape { blocks: self.grid_dim.into(), threads: self.block_dim.into() })
+    }
+}
+
+impl Shaped<PerThread> for PerTile {
+    fn shape(self, image: &Image, tiles: Option<u32>) -> Result<Shape> {
+        match tiles {
+            Some(tiles) => LaunchConfig::for_num_elems(tiles).shape(image, None),
+            None => invalid(format!("`PerTile` needs a partition, and `{}` takes none", image.name)),
+        }
+    }
+}
+
+/// Gives the number of blocks, if a GPU can run this shape.
+pub(crate) fn check(Shape { blocks, threads }: Shape) -> Result<u32> {
+    let count = |sizes: [u32; 3], most: [u32; 3]| {
+        let fit = sizes.iter().zip(most).all(|(size, most)| (1..=most).contains(size));
+        sizes.into_iter().try_fold(1, u32::checked_mul).filter(|&count| fit && count <= most[0])
+    };
+    match (count(blocks, MAX_BLOCKS), count(threads, MAX_THREADS)) {
+        (Some(count), Some(_)) => Ok(count),
+        (None, _) => invalid(format!(
+            "a grid has 1 to {} blocks, and at most 65535 along y or z, not {blocks:?}",
+            MAX_BLOCKS[0]
+        )),
+        (_, None) => {
+            invalid(format!("a block has 1 to 1024 threads, and at most 64 along z, not {threads:?}"))
+        }
+    }
+}
