@@ -124,7 +124,7 @@ impl Device {
 
     fn simulate_because(settings: Simulator, reason: &str) -> Result<Self> {
         if !(1..=1024).contains(&settings.processors) {
-            return invalid(format!("a simulated GPU has 1 to 1024 processors, not {}", settings.processors));
+            return invalid(format!("a simulated GPU has 1 to 1024 SMs, not {}", settings.processors));
         }
         let path = if settings.portable { "portable path, " } else { "" };
         let checks = if settings.checks { "" } else { "no race checks, " };
@@ -151,8 +151,9 @@ impl Device {
         self.cuda().is_none()
     }
 
-    /// The most blocks that are sure to run at once, singly or in pairs, as the driver's occupancy calls tell. That is how
-    /// many multiprocessors (SMs) it has, unless some are taken away or left over.
+    /// The number of SMs: the most blocks that are sure to run at once, singly or in clusters of two, as the driver's occupancy calls tell. That is how
+    /// many SMs (SMs) it has, unless some are taken away or left over.
+    #[doc(alias("SM", "multiprocessors"))]
     pub fn processors(&self) -> u32 {
         self.runtime.heap.driver.processors()
     }

@@ -1,4 +1,4 @@
-//! A mixture-of-experts layer in one launch.
+//! A mixture-of-experts (MoE) layer in one launch.
 
 use std::process::ExitCode;
 

@@ -40,7 +40,7 @@ pub struct Shape {
     pub threads: [u32; 3],
 }
 
-/// A matrix as the copy engine knows it. The simulator reads this form, and the driver encodes it.
+/// A matrix as TMA knows it. The simulator reads this form, and the driver encodes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TensorMap {
     pub address: u64,

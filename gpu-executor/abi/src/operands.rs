@@ -3,14 +3,14 @@
 /// Lanes in a warp.
 pub const LANES: u32 = 32;
 
-/// The copy engine moves boxes of this many rows, each [`BOX_WIDTH`] bytes wide.
+/// TMA moves boxes of this many rows, each [`BOX_WIDTH`] bytes wide.
 pub const BOX_ROWS: u32 = 64;
 /// See [`BOX_ROWS`].
 pub const BOX_WIDTH: u32 = 128;
 /// The size of a box.
 pub const BOX_BYTES: u32 = BOX_ROWS * BOX_WIDTH;
 
-/// Where a byte of a box's row lies, under the 128-byte swizzle of the copy engine and tensor cores.
+/// Where a byte of a box's row lies, under the 128-byte swizzle of TMA and tensor cores.
 #[inline]
 pub const fn swizzle(row: u32, byte: u32) -> u32 {
     row * BOX_WIDTH + (byte ^ ((row % 8) * 16))

@@ -115,7 +115,7 @@ pub mod slot {
 pub const NO_TASK: u32 = 32;
 /// Records in a chunk of the log.
 pub const CHUNK: u32 = 64;
-/// Tables for each multiprocessor of a GPU. The `Begin` or `End` of each comes first, and then the tables.
+/// Tables for each SM of a GPU. The `Begin` or `End` of each comes first, and then the tables.
 pub const TABLES_PER_PROCESSOR: u32 = 64;
 
 /// Which probes of a launch are live, and where they write.

@@ -41,11 +41,15 @@ pub fn code(
         quote_spanned!(pattern.span()=> ::core::assert!(#is_same, "{}", #message);)
     });
     quote!({
-        let (resources, arguments): (_, &[u64]) = include!(concat!(env!("OUT_DIR"), #notes));
+        let (resources, arguments): (_, &[u64]) = ::core::include!(::core::concat!(::core::env!("OUT_DIR"), #notes));
         ::core::assert!(arguments.len() == #count, #miscount);
         #(#checks)*
-        Ok((::gpu_executor::abi::Ptx(include_bytes!(concat!(env!("OUT_DIR"), #packed))), resources))
+        ::core::result::Result::Ok((::gpu_executor::abi::Ptx(::core::include_bytes!(::core::concat!(::core::env!("OUT_DIR"), #packed))), resources))
     })
+}
+
+pub fn has_failed() -> bool {
+    file("errors").is_some()
 }
 
 /// Reports the errors of the GPU's build that are this kernel's. Those of no kernel go to the first.

@@ -2,6 +2,7 @@
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
+use syn::ext::IdentExt;
 use syn::{GenericParam, Generics, ItemFn};
 
 use crate::instances::{Instance, name_of};
@@ -56,8 +57,7 @@ pub fn handles(
         (0..names.len()).partition(|&at| mentions(handle.clone(), names[at]));
     let typed_bounds =
         bounds.iter().filter(|&bound| others.iter().all(|&at| !mentions(bound.clone(), names[at])));
-    let (typed_bare, wanted) =
-        (typed.iter().map(|&at| &bare[at]), typed.iter().map(|&at| described(&generics.params[at])));
+    let typed_bare = typed.iter().map(|&at| &bare[at]);
     let arguments = instances.iter().map(|instance| &instance.arguments);
     let unlisted = format!("the kernel `{function}` has no instance with these generic arguments");
     let about = format!(
@@ -68,15 +68,14 @@ pub fn handles(
         #[cfg(not(target_arch = "nvptx64"))]
         #[allow(clippy::type_complexity, private_bounds)]
         #vis #unsafety fn #function<#(#bare),*>() -> #handle where #(#bounds,)* (): #listing<#(#names),*> {
-            unsafe { ::gpu_executor::Kernel::new(<() as #listing<#(#names),*>>::image()) }
+            ::gpu_executor::Kernel::of_own(<() as #listing<#(#names),*>>::image())
         }
 
         #[doc = #about]
         #[cfg(not(target_arch = "nvptx64"))]
         #[allow(clippy::type_complexity, dead_code)]
         #vis #unsafety fn #list<#(#typed_bare),*>() -> ::gpu_executor::abi::Vec<#handle> where #(#typed_bounds,)* {
-            let wanted = #images().into_iter().filter(|image| image.has(&[#(#wanted),*]));
-            wanted.map(|image| unsafe { ::gpu_executor::Kernel::new(image) }).collect()
+            #images().into_iter().filter_map(::gpu_executor::Kernel::of).collect()
         }
 
         #[cfg(not(target_arch = "nvptx64"))]
@@ -85,13 +84,10 @@ pub fn handles(
             [#(<() as #listing<#(#arguments),*>>::image()),*].into()
         }
 
-        /// # Safety
-        ///
-        /// The image must be that of the kernel with these generic arguments.
         #[doc(hidden)]
         #[cfg(not(target_arch = "nvptx64"))]
         #[diagnostic::on_unimplemented(message = #unlisted, label = "not listed", note = "add them to its `#[kernel(..)]`")]
-        #vis unsafe trait #listing<#(#bare),*> {
+        #vis trait #listing<#(#bare),*> {
             fn image() -> ::gpu_executor::abi::Image;
         }
 
@@ -110,7 +106,7 @@ pub fn handles(
 
 fn mentions(code: TokenStream, name: &Ident) -> bool {
     code.into_iter().any(|token| match token {
-        TokenTree::Ident(word) => word == *name,
+        TokenTree::Ident(word) => word.unraw() == name.unraw(),
         TokenTree::Group(group) => mentions(group.stream(), name),
         _ => false,
     })

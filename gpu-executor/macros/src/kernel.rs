@@ -47,7 +47,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             #vis #unsafety fn #function() -> #handle {
                 #common
                 #items
-                unsafe { ::gpu_executor::Kernel::new(#image) }
+                ::gpu_executor::Kernel::of_own(unsafe { #image })
             }
 
             // Lets `pub use` name the kernel in both builds.
@@ -69,7 +69,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
             #items
 
             #[cfg(not(target_arch = "nvptx64"))]
-            unsafe impl #listing<#(#arguments),*> for () {
+            impl #listing<#(#arguments),*> for () {
                 #[inline(never)]
                 fn image() -> ::gpu_executor::abi::Image {
                     unsafe { #image }
@@ -151,6 +151,8 @@ fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStrea
         parts.shared.iter().map(|(pattern, _)| pattern.as_str()).collect::<Vec<_>>().join(", ")
     );
     let code = built::code(function, name, &parts.passed, quote!(#signature::FINGERPRINTS));
+    // A size that has failed in the GPU's build has been reported, in fewer words than the compiler would use.
+    let shared = if built::has_failed() { quote!(&[]) } else { quote!(#signature::SHARED) };
     let gpu = quote!(::core::result::Result<(::gpu_executor::abi::Ptx, [u32; 4]), &'static str>);
     let items = quote! {
         struct __Kernel;
@@ -158,7 +160,7 @@ fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStrea
         impl ::gpu_executor::abi::Instance for __Kernel {
             const NAME: &'static str = #name;
             const WARP_REGISTERS: u32 = #warp_registers;
-            const SHARED: &'static [(&'static str, u32)] = #signature::SHARED;
+            const SHARED: &'static [(&'static str, u32)] = #shared;
         }
 
         // Only the crate that is being built has entries, not those that it depends on.
@@ -177,7 +179,7 @@ fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStrea
         #[cfg(all(not(target_arch = "nvptx64"), gpu_executor_ptx))]
         const __GPU: #gpu = #code;
         #[cfg(not(any(target_arch = "nvptx64", gpu_executor_ptx)))]
-        const __GPU: #gpu = Err(env!("GPU_EXECUTOR_NOTE", "call `gpu_executor_build::kernels()` in build.rs"));
+        const __GPU: #gpu = ::core::result::Result::Err(::core::env!("GPU_EXECUTOR_NOTE", "call `gpu_executor_build::kernels()` in build.rs"));
 
         #[cfg(not(target_arch = "nvptx64"))]
         impl ::gpu_executor::abi::Built for __Kernel {
@@ -188,7 +190,7 @@ fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStrea
     };
     let image = match parts.has_roles {
         true => quote!(::gpu_executor::abi::Image::with_roles::<__Kernel, _, _, _>(__entry, #run)),
-        false => quote!(::gpu_executor::abi::Image::plain::<__Kernel>(__entry)),
+        false => quote!(::gpu_executor::abi::Image::plain::<__Kernel, _>(__entry, #run)),
     };
     (items, image)
 }

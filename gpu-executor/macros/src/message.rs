@@ -49,7 +49,7 @@ pub fn expand(mut input: DeriveInput, plain: bool) -> syn::Result<TokenStream> {
 
         #[automatically_derived]
         unsafe impl #generics ::gpu_executor::Message for #name #arguments #bounds {
-            const FINGERPRINT: u64 = ::gpu_executor::abi::fingerprint(#outline, &[#(#kinds),*]);
+            const FINGERPRINT: u64 = ::gpu_executor::abi::fingerprint(::core::concat!(::core::module_path!(), #outline), &[#whole as u64, #owned as u64, #(#kinds),*]);
             #items
         }
     })

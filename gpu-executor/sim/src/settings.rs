@@ -15,7 +15,7 @@ pub struct Grid {
     /// Coroutines in a block: one for each warp, or one for all the threads of a plain kernel.
     pub warps: u32,
     pub has_roles: bool,
-    /// Whether its blocks run in pairs.
+    /// Whether its blocks run in clusters of two.
     pub paired: bool,
     /// Shared memory of a block.
     pub shared_bytes: u32,
@@ -35,7 +35,7 @@ pub struct Options {
     pub checks: bool,
     /// Whether warps lose the CPU often, and copies land late.
     pub shuffles: bool,
-    /// Whether to do without the copy engine and pairs of blocks, as sm_80 must.
+    /// Whether to do without TMA and pairs of blocks, as sm_80 must.
     pub portable: bool,
     /// Where the state of its warps is kept. After a failure it is as it was then.
     pub tables: Arc<Tables>,

@@ -10,7 +10,7 @@ use crate::{Atomics, Group, Message, Task};
 /// Counts in global memory. From a `CountersBuffer` they are zero whenever the kernel starts, and from a `Buffer<u32>`
 /// they start as that holds them.
 ///
-/// Blocks that wait for each other must all be running, so the grid has at most one for each processor.
+/// Blocks that wait for each other must all be running, so the grid has at most one for each SM.
 #[derive(Clone, Copy, Message)]
 #[message(whole)]
 pub struct Counters(Words);

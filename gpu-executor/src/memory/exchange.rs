@@ -61,7 +61,7 @@ impl<T: Element> Exchange<T> {
             || Kind::Tiles,
             all,
             move |_| {
-                // What one lane acquired, every lane and the copy engine may now read.
+                // What one lane acquired, every lane and TMA may now read.
                 arch::sync_warp();
                 copy::fence_global();
                 part
@@ -203,7 +203,7 @@ impl Flags {
 
     /// They call this when their copies have ended.
     pub fn raise(self, warps: u32) {
-        // Orders the copy engine's writes, and any made by lanes, before the flags and the readers' copies.
+        // Orders TMA's writes, and any made by lanes, before the flags and the readers' copies.
         copy::fence_global();
         probe::hold(Kind::Published, self.words.offset(0), 0);
         group::lead(warps, || {

@@ -140,6 +140,7 @@ impl<T, const ROWS: u32, const COLUMNS: u32, O> GlobalTile<T, ROWS, COLUMNS, O> 
     /// Has it multicast. That says that the other block fills the same place of a [`Paired`](crate::Paired) stage with this same tile, and
     /// says so too. If it does not, the kernel panics at its end. In any other pipe, and for a tile that is no multiple
     /// of 16 KiB, it changes nothing.
+    #[doc(alias = "multicast")]
     pub fn shared_if(self, condition: bool) -> Self {
         Self { is_shared: condition, ..self }
     }

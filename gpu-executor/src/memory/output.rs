@@ -25,7 +25,7 @@ impl<T: Element> Output<T> {
         self.matrix.columns()
     }
 
-    /// Cuts the matrix into tiles of `64 * PARTS` rows and `N` columns, and deals them to the blocks.
+    /// A static tile scheduler: cuts the matrix into tiles of `64 * PARTS` rows and `N` columns, and deals them to the blocks.
     ///
     /// Share `i` gets rows `64 * i..64 * (i + 1)` of each of its block's tiles. The order is for roles
     /// that only need to know which tiles those are, such as a loader.
@@ -34,6 +34,7 @@ impl<T: Element> Output<T> {
     ///
     /// In a role. Only the kernel's body is sure to make the same cut in every block.
     #[track_caller]
+    #[doc(alias("scheduler"))]
     pub fn deal<G: Group, const N: u32, const PARTS: usize>(self) -> Dealt<T, N, G, PARTS> {
         self.deal_by(|order| order)
     }

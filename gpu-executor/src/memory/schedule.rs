@@ -12,9 +12,10 @@ pub struct TileIndex {
     pub column: u32,
 }
 
-/// Where the tiles of blocks 0 and 1, 2 and 3 and so on lie to each other, for a [`Paired`](crate::Paired) pipe.
+/// The shape of a cluster: where the tiles of blocks 0 and 1, 2 and 3 and so on lie to each other, for a [`Paired`](crate::Paired) pipe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Plain)]
 #[non_exhaustive]
+#[doc(alias("cluster"))]
 pub enum Pairing {
     /// One above the other: they have the same columns.
     Stacked,
@@ -22,10 +23,11 @@ pub enum Pairing {
     Abreast,
 }
 
-/// The tiles of a matrix, dealt out to the blocks of the grid in turn.
+/// A static tile scheduler: the tiles of a matrix, dealt out to the blocks of the grid in turn.
 ///
 /// They go down bands of 16 rows, so that the tiles in work at one time share their inputs in L2.
 #[derive(Clone, Copy)]
+#[doc(alias("scheduler", "rasterization"))]
 pub struct TileOrder {
     rows: u32,
     columns: u32,

@@ -40,11 +40,11 @@ impl<const BOXES: u32> Staging<BOXES> {
     }
 }
 
-/// Writes a box, in the background where the copy engine can. All the task's `warps` call it.
+/// Writes a box, in the background where TMA can. All the task's `warps` call it.
 #[inline]
 pub(crate) fn store_box<T: Element>(matrix: Matrix<T>, from: u32, corner: Corner, warps: u32, leads: bool) {
     let (raw, Corner { row: top, column: left, .. }) = (matrix.raw, corner);
-    // The copy engine writes whole 16-byte units, even past the end of a row.
+    // TMA writes whole 16-byte units, even past the end of a row.
     let overruns = !raw.columns.is_multiple_of(16 / T::BYTES) && left + BOX_WIDTH / T::BYTES > raw.columns;
     if raw.map == 0 || overruns {
         // The portable path has no maps. Asking for it any earlier slows a small GEMM on Hopper.
@@ -65,7 +65,7 @@ fn store_by_units<T: Element>(matrix: Matrix<T>, from: u32, top: u32, left: u32,
     let first = arch::warp() % warps * (BOX_ROWS / warps);
     for step in 0..BOX_ROWS / warps / (4 * AT_ONCE as u32) {
         arch::per_lane(|lane| {
-            // Or the places would be worked out ahead of the multiplies, and crowd their sums.
+            // Or the places would be worked out ahead of the MMAs, and crowd their sums.
             let index = arch::opaque(lane.index());
             let row = |turn: usize| first + (step * AT_ONCE as u32 + turn as u32) * 4 + index / 8;
             let byte = index % 8 * 16;

@@ -7,11 +7,12 @@ use crate::raw::arch::Update;
 use crate::task::group;
 use crate::{Group, Message};
 
-/// Numbers from zero on, each of which one task of the grid draws. The host passes a `CountersBuffer`.
+/// A dynamic tile scheduler: numbers from zero on, each of which one task of the grid draws. The host passes a `CountersBuffer`.
 ///
 /// They start again only with the kernel, so they serve one sequence of [runs](Claims).
 #[derive(Clone, Copy, Message)]
 #[message(whole)]
+#[doc(alias("scheduler"))]
 pub struct Tickets(pub(crate) Words);
 
 impl Tickets {

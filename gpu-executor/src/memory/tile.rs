@@ -1,7 +1,7 @@
 //! Tiles in shared memory.
 //!
 //! As it lies in memory, a tile is cut into panels 128 bytes wide. Each panel's rows follow one another,
-//! swizzled, so that a panel is a stack of the copy engine's boxes and the tensor cores can read it.
+//! swizzled, so that a panel is a stack of TMA's boxes and the tensor cores can read it.
 
 use core::hint::select_unpredictable;
 use core::marker::PhantomData;

@@ -1,6 +1,6 @@
 //! Stages that are filled from rows which lie anywhere in a matrix.
 //!
-//! The copy engine moves only neighbouring rows, so the lanes copy these. The tensor cores need a fence after such
+//! TMA moves only neighbouring rows, so the lanes copy these. The tensor cores need a fence after such
 //! copies. The sender would have to wait for them to land first, so the receivers supply it.
 
 use core::hint::select_unpredictable;

@@ -186,7 +186,7 @@ impl Units {
     }
 }
 
-/// Loads a box of a matrix that the copy engine cannot address. Each lane moves one word of each row, and `source`
+/// Loads a box of a matrix that TMA cannot address. Each lane moves one word of each row, and `source`
 /// tells the warp which of the matrix's that is.
 pub(crate) fn load_by_lanes<T: Element>(
     matrix: Matrix<T, impl Order>,

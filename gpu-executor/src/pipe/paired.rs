@@ -9,13 +9,14 @@ use core::ops::Deref;
 use super::{Contents, Filling, Source};
 use crate::task::{Place, Size};
 
-/// A stage of `S` that blocks 0 and 1, 2 and 3 and so on go through in step.
+/// A cluster, with multicast: a stage of `S` that blocks 0 and 1, 2 and 3 and so on go through in step.
 ///
 /// Where both need the same tile, mark it as [`shared_if`](crate::GlobalTile::shared_if): each then loads half of it
 /// for both, which spares L2 and so saves power.
 ///
 /// A kernel with such a pipe is launched on an even number of blocks, and cannot be resident. It panics at its end
 /// unless both senders have filled the same number of stages, and shared the same tiles. On the portable path each block has its pipe to itself.
+#[doc(alias("cluster", "multicast"))]
 pub struct Paired<S> {
     contents: S,
 }

@@ -1,4 +1,4 @@
-//! What each block of a pair learns of the other's sender, when both have ended.
+//! What each block of a cluster learns of the other's sender, when both have ended.
 //!
 //! The senders must fill as many stages, and share the same tiles. Comparing notes at every stage would stall them. So each
 //! keeps a **trail**, a hash of all that it has shared, and the blocks compare those once. Until then a mismatch spoils
@@ -63,8 +63,10 @@ impl Partner {
         let [_, trail, told_position, told_trail] = shared::load_four(self.word(OWNER));
         let are_level = self.ring.end(0).position().0 == told_position;
         if !arch::agreed(are_level & (trail == told_trail)) {
-            assert!(arch::agreed(are_level), "the blocks of a pair filled different numbers of stages");
-            panic!("the blocks of a pair did not mark the same tiles with `shared_if`, in the same stages");
+            assert!(arch::agreed(are_level), "the blocks of a cluster filled different numbers of stages");
+            panic!(
+                "the blocks of a cluster did not mark the same tiles with `shared_if`, in the same stages"
+            );
         }
     }
 

@@ -59,7 +59,7 @@ impl Filling {
         self.unit_bytes += bytes;
     }
 
-    /// Notes what tells a tile that both blocks of a pair load from every other.
+    /// Notes what tells a tile that both blocks of a cluster load from every other.
     #[inline]
     pub(crate) fn note_shared(&mut self, tile: [u32; 4]) {
         self.trail = tile.into_iter().fold(self.trail, mix);

@@ -11,10 +11,11 @@ use crate::raw::probe::Kind;
 use crate::task::{Owned, Place, Size, wait};
 use crate::{Group, Share, Shared, Task, Warpgroup};
 
-/// Has two roles do some part of their work by turns.
+/// Ping-pong: has two roles do some part of their work by turns.
 ///
 /// Two warpgroups that start their products so fall out of step, and the tensor cores work for one while the other
 /// does something else.
+#[doc(alias("ping-pong", "pingpong"))]
 pub struct Turns<G: Group = Warpgroup> {
     /// The first of them starts.
     pub sides: [Share<Side<G>>; 2],

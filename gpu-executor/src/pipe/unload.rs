@@ -35,7 +35,7 @@ impl<T: Element, const N: u32, G: Group> OutputTile<T, N, G> {
     }
 }
 
-/// Keeps a stage until the copy engine has read it.
+/// Keeps a stage until TMA has read it.
 pub(crate) struct BeingStored<S: Contents>(pub Option<Stage<S>>);
 
 impl<S: Contents> Drop for BeingStored<S> {

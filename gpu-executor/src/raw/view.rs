@@ -42,7 +42,7 @@ impl RawSlice {
 pub struct RawMatrix {
     /// Of its first element.
     pub address: u64,
-    /// The address of its tensor map, or 0 where the copy engine cannot address it.
+    /// The address of its tensor map, or 0 where TMA cannot address it.
     pub map: u64,
     /// As it lies in memory.
     pub rows: u32,

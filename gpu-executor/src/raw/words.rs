@@ -5,6 +5,7 @@ use crate::{Message, Scalar};
 
 /// Words that the host keeps allocated for as long as the kernel runs.
 #[derive(Clone, Copy, Message)]
+#[message(whole)]
 pub struct Words {
     address: u64,
     len: u32,

@@ -29,7 +29,7 @@ const SLOT_BYTES: u32 = 4 * LANES * 16;
 /// The slot after those.
 const SQUARES: u32 = Dots::PATCHES * 2;
 
-/// Four chains of multiplies, since each takes long to give its result.
+/// Four chains of MMAs, since each takes long to give its result.
 type Chains = [Lanes<[f32; 4]>; 4];
 
 // SAFETY: only a role can get at it, by taking its share.

@@ -18,6 +18,7 @@ macro_rules! together {
 together! {
     fn per_lane<T>(f: impl FnMut(Lane) -> T) -> Lanes<T> = warp::per_lane;
     fn each_lane<T>(f: impl FnMut(Lane) -> T) -> Lanes<T> = warp::each_lane;
+    fn warp() -> u32 = warp::index;
     fn uniform(value: u32) -> u32 = warp::uniform;
     fn agreed(value: bool) -> bool = warp::agreed;
     fn ballot(values: Lanes<bool>) -> u32 = warp::ballot;

@@ -173,7 +173,7 @@ impl Lines {
         }
     }
 
-    /// The lanes' words for each multiply of a step.
+    /// The lanes' words for each MMA of a step.
     #[inline]
     pub fn load(&self, step: usize) -> [Lanes<[u32; 2]>; 4] {
         let column = step as u32 * STEP_COLUMNS;

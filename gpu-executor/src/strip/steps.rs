@@ -1,10 +1,10 @@
 //! How a warpgroup divides a strip.
 //!
-//! At each **step** of 256 columns a warp takes 64, in four multiplies of 16. A sum does not care for the order of its
+//! At each **step** of 256 columns a warp takes 64, in four MMAs of 16. A sum does not care for the order of its
 //! columns, so of those 16, lane `4 * g + c` has the four from `4 * c` on. The tensor cores' rows `g` and `g + 8` are vectors
 //! `2 * g` and `2 * g + 1`, so that with few vectors few lanes have any.
 
-use gpu_executor::raw::{Lane, warp};
+use gpu_executor::raw::Lane;
 
 use super::lanes;
 
@@ -28,7 +28,7 @@ pub fn each_step(mut f: impl FnMut(usize)) {
 /// The same for the steps at which this warp has any of so many `columns`.
 #[inline(always)]
 pub fn each_step_within(columns: u32, mut f: impl FnMut(usize)) {
-    let own = lanes::uniform(columns.saturating_sub(warp::index() % 4 * WARP_COLUMNS));
+    let own = lanes::uniform(columns.saturating_sub(lanes::warp() % 4 * WARP_COLUMNS));
     let is_past = |step: u32| own <= step * STEP_COLUMNS;
     seq_macro::seq!(STEP in 0..8 {
         if is_past(STEP) {

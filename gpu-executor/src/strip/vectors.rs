@@ -12,7 +12,7 @@ use super::{Strip, lanes};
 /// 16 x 2048 elements of `bf16` or `f16`, spread over the registers of a warpgroup. They take 128 of each lane's.
 #[derive(Clone, Copy)]
 pub struct Vectors<T> {
-    /// The first operand of each multiply of each step: four columns of two vectors, whose words take turns.
+    /// The first operand of each MMA of each step: four columns of two vectors, whose words take turns.
     pub(super) words: [[Lanes<[u32; 4]>; 4]; STEPS],
     /// All further ones are zero.
     pub(super) columns: u32,

@@ -49,7 +49,7 @@ pub unsafe fn enter<K: Instance, P: Message, S: Shared, R: Roles>(
     let place = Plan::<K, S, R>::FIRST;
     if warp == 0 {
         S::init(place);
-        // The copy engine must see the barriers.
+        // TMA must see the barriers.
         copy::fence_shared();
     }
     if warp == Plan::<K, S, R>::WARPS - 1 {

@@ -33,14 +33,16 @@ pub trait Group: Copy + Span + 'static {
         arch::blocks()
     }
 
-    /// The number of the multiprocessor (SM) that runs this block. Numbers may be left out, so size a table by the host's
+    /// The number of the SM that runs this block. Numbers may be left out, so size a table by the host's
     /// `Device::processor_numbers`, and not by its `processors`.
+    #[doc(alias("SM", "smid"))]
     fn processor(self) -> u32 {
         arch::processor()
     }
 
-    /// Once every block has called this or ended, the next kernel of the stream is set up, which saves a microsecond
-    /// or two. That touches no buffer until this kernel has ended, but takes up any multiprocessor that is free.
+    /// Programmatic dependent launch (PDL): once every block has called this or ended, the next kernel of the stream is set up, which saves a microsecond
+    /// or two. That touches no buffer until this kernel has ended, but takes up any SM that is free.
+    #[doc(alias("PDL", "griddepcontrol"))]
     fn admit_next_kernel(self) {
         arch::admit_later();
     }
@@ -50,7 +52,7 @@ pub trait Group: Copy + Span + 'static {
         Instant(decide_wide(Self::WARPS, || uniform_wide(clock::nanoseconds())))
     }
 
-    /// The count of this multiprocessor's clock cycles. A simulated one runs at 1 GHz.
+    /// The count of this SM's clock cycles. A simulated one runs at 1 GHz.
     fn cycles(self) -> u64 {
         decide_wide(Self::WARPS, || uniform_wide(clock::cycles()))
     }

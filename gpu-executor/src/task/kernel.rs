@@ -14,11 +14,11 @@ use crate::raw::arch::{LANES, Resources};
 use crate::raw::header;
 use crate::task::entry::Launched;
 use crate::task::plan::{Instance, Plan};
-use crate::{Roles, Shared};
+use crate::{PerThread, Roles, Shared};
 
 /// A kernel that takes the arguments `P`, as returned by a `#[kernel]` function on the host.
 ///
-/// `Mode` is its [`Requests`](crate::Requests) if it is resident, and [`PerThread`](crate::PerThread) if it is plain.
+/// `Mode` is its [`Requests`](crate::Requests) if it is resident, and [`PerThread`] if it is plain.
 pub struct Kernel<P, Mode = Launched> {
     image: Image,
     signature: PhantomData<fn(P, Mode)>,
@@ -34,13 +34,15 @@ pub struct Image {
     /// How many of its warps are in warpgroups, which come first.
     pub grouped_warps: u32,
     pub shared_bytes: u32,
-    /// Whether its blocks run in pairs.
+    /// Whether its blocks run in clusters of two.
     pub paired: bool,
     /// Its PTX, or why the build made none.
     pub ptx: Result<Ptx, &'static str>,
     /// None are live unless the host says so for a launch.
     pub probes: Probes,
     entry: unsafe fn(&[u32]),
+    /// Of its mode and its arguments.
+    signature: TypeId,
     generics: &'static [(&'static str, Generic)],
     parts: fn() -> Vec<Part>,
 }
@@ -98,15 +100,21 @@ const fn agreed<B: Built, R: Resources>() -> [u32; 4] {
     host
 }
 
-impl<P, Mode> Kernel<P, Mode> {
-    /// # Safety
-    ///
-    /// `image` must be that of a kernel with this signature.
+impl<P: 'static, Mode: 'static> Kernel<P, Mode> {
+    /// If it has this signature. `#[kernel]` cannot tell that from the text, in which a name can mean two things.
     #[doc(hidden)]
-    pub unsafe fn new(image: Image) -> Self {
-        Self { image, signature: PhantomData }
+    pub fn of(image: Image) -> Option<Self> {
+        (image.signature == TypeId::of::<(Mode, P)>()).then_some(Self { image, signature: PhantomData })
     }
 
+    #[doc(hidden)]
+    pub fn of_own(image: Image) -> Self {
+        Self::of(image)
+            .expect("a kernel's signature means other types inside it: do not use names that start with `__`")
+    }
+}
+
+impl<P, Mode> Kernel<P, Mode> {
     /// The name of its function. That of an instance is followed by its generic arguments, as in `gemm_bf16_256`.
     pub fn name(&self) -> &'static str {
         self.image.name
@@ -174,7 +182,7 @@ impl Image {
     /// # Safety
     ///
     /// `entry` and the PTX of `B` must both call `enter` with `B` and this `body`.
-    pub unsafe fn with_roles<B: Built, A, S: Shared, R: Roles>(
+    pub unsafe fn with_roles<B: Built, A: 'static, S: Shared, R: Roles>(
         entry: unsafe fn(&[u32]),
         _body: impl FnOnce(A, S) -> R,
     ) -> Self {
@@ -183,19 +191,23 @@ impl Image {
             S::describe(B::PATTERN, Plan::<B, S, R>::FIRST, &mut parts);
             parts
         };
-        Self::new::<B>(const { agreed::<B, Plan<B, S, R>>() }, entry, parts)
+        Self::new::<B, A>(const { agreed::<B, Plan<B, S, R>>() }, entry, parts)
     }
 
     /// # Safety
     ///
-    /// `entry` and the PTX of `B` must both call `enter_threads` with one body.
-    pub unsafe fn plain<B: Built>(entry: unsafe fn(&[u32])) -> Self {
+    /// `entry` and the PTX of `B` must both call `enter_threads` with this `body`.
+    pub unsafe fn plain<B: Built, P: 'static>(entry: unsafe fn(&[u32]), _body: impl FnOnce(P)) -> Self {
         const PLAIN: [u32; 4] = [0, header::bytes(0), 0, 0];
         const { check_same::<B>(PLAIN) };
-        Self::new::<B>(PLAIN, entry, Vec::new)
+        Self::new::<B, (PerThread, P)>(PLAIN, entry, Vec::new)
     }
 
-    fn new<B: Built>(resources: [u32; 4], entry: unsafe fn(&[u32]), parts: fn() -> Vec<Part>) -> Self {
+    fn new<B: Built, Signature: 'static>(
+        resources: [u32; 4],
+        entry: unsafe fn(&[u32]),
+        parts: fn() -> Vec<Part>,
+    ) -> Self {
         let ([threads, shared_bytes, grouped_warps, paired], probes) = (resources, Probes::default());
         let (name, generics, ptx) = (B::NAME, B::GENERICS, B::GPU.map(|(ptx, _)| ptx));
         Self {
@@ -207,14 +219,10 @@ impl Image {
             ptx,
             probes,
             entry,
+            signature: TypeId::of::<Signature>(),
             generics,
             parts,
         }
-    }
-
-    /// Whether it has all these generic arguments.
-    pub fn has(&self, generics: &[(&str, Generic)]) -> bool {
-        generics.iter().all(|generic| self.generics.contains(generic))
     }
 
     /// What its shared memory holds.

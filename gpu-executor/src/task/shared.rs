@@ -29,22 +29,37 @@ impl Size {
 
     /// So many in the first region, aligned to 16. It is for barriers and values.
     pub const fn words(bytes: u32) -> Self {
-        Self { words: bytes.next_multiple_of(16), tiles: 0 }
+        Self { words: bounded(bytes as u64).next_multiple_of(16), tiles: 0 }
     }
 
     /// So many in the second, aligned to the 1024 that a swizzle needs.
     pub const fn tiles(bytes: u32) -> Self {
-        Self { words: 0, tiles: bytes.next_multiple_of(1024) }
+        Self { words: 0, tiles: bounded(bytes as u64).next_multiple_of(1024) }
     }
 
     /// Both.
     pub const fn plus(self, other: Self) -> Self {
-        Self { words: self.words.strict_add(other.words), tiles: self.tiles.strict_add(other.tiles) }
+        Self {
+            words: bounded(self.words as u64 + other.words as u64),
+            tiles: bounded(self.tiles as u64 + other.tiles as u64),
+        }
     }
 
     pub(crate) const fn times(self, count: u32) -> Self {
-        Self { words: self.words * count, tiles: self.tiles * count }
+        Self {
+            words: bounded(self.words as u64 * count as u64),
+            tiles: bounded(self.tiles as u64 * count as u64),
+        }
     }
+}
+
+/// No sum of a few sizes can then wrap around, which an optimized build would not notice.
+const fn bounded(bytes: u64) -> u32 {
+    assert!(
+        bytes <= 1 << 28,
+        "a `#[shared]` parameter takes over 256 MiB, which is more than the 227 KiB of shared memory of a block"
+    );
+    bytes as u32
 }
 
 /// An offset from the start of shared memory, in each region.
@@ -95,7 +110,7 @@ impl Place {
 pub unsafe trait Shared: Sized {
     /// What it takes of shared memory.
     const SIZE: Size;
-    /// Whether it makes the kernel's blocks run in pairs.
+    /// Whether it makes the kernel's blocks run in clusters of two.
     #[doc(hidden)]
     const PAIRED: bool = false;
     /// Whether it can be left holding values that have destructors.
@@ -133,7 +148,7 @@ pub unsafe trait Shared: Sized {
 /// The steps of a block's end, in order. A warp that leaves early takes only the first and the last.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
-    /// Every warp tells the other block of a pair what it has done. Then all warps meet.
+    /// Every warp tells the other block of a cluster what it has done. Then all warps meet.
     Tell,
     /// Every warp checks that the two blocks have done the same.
     Check,

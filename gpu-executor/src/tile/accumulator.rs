@@ -10,10 +10,11 @@ use crate::raw::arch::{self, Format};
 use crate::task::forms;
 use crate::{Float, Order, Staging, Task, View, Warpgroup};
 
-/// A 64 x `N` sum of products of `T`, kept in `f32`.
+/// An MMA's accumulator: a 64 x `N` sum of products of `T`, kept in `f32`.
 ///
 /// The tensor cores work in the background, so the accumulator keeps the stages `H` that they are
 /// reading, and lets them go when it can. Dropping it waits for them.
+#[doc(alias("wgmma", "MMA"))]
 pub struct Accumulator<T, const N: u32, H, const STAGED: bool = false>
 where
     Columns<N>: Width,
@@ -60,7 +61,7 @@ where
 {
     /// A sum of nothing, which needs a [`Staging`] to [finish](Self::finish_staged).
     ///
-    /// On the portable path its multiplies load little over half as much from shared memory, and the warps swap sums at the
+    /// On the portable path its MMAs load little over half as much from shared memory, and the warps swap sums at the
     /// end. That pays for a long sum. On Hopper, and for `f32`, it is the same as [`new`](Self::new).
     pub fn staged(group: Warpgroup) -> Self {
         Self::zeros(group)
@@ -94,7 +95,7 @@ where
     /// `bf16` and `f16` go to the tensor cores, and `stages` are kept until the next call has started: the
     /// pipe needs two at least. `f32` is multiplied exactly, by the lanes.
     ///
-    /// The call starts the multiply, and the await never suspends. In place it does nothing. In a state
+    /// The call starts the MMA, and the await never suspends. In place it does nothing. In a state
     /// machine it waits, since registers must not move to memory while they are being written.
     pub fn mma<const K: u32, A: Order, B: Order>(
         &mut self,
@@ -119,7 +120,7 @@ where
         wgmma::wait::<1>();
         self.reading.0 = Some(stages);
         if arch::is_portable() {
-            // The multiply has ended. A pipe of two stages would otherwise load nothing during the next.
+            // The MMA has ended. A pipe of two stages would otherwise load nothing during the next.
             self.reading = Reading::new(None);
         }
     }
@@ -134,7 +135,7 @@ where
     }
 }
 
-/// In a state machine, waits for the multiplies.
+/// In a state machine, waits for the MMAs.
 fn settled() -> impl Task<Output = ()> {
     forms::at_once(|in_place| {
         if !in_place {

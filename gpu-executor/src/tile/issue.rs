@@ -64,7 +64,7 @@ where
     }
 }
 
-/// What a multiply in flight reads. It is invariant, or subtyping could shed a borrow of a stage.
+/// What an MMA in flight reads. It is invariant, or subtyping could shed a borrow of a stage.
 pub struct Reading<H>(pub Option<H>, PhantomData<fn(H) -> H>);
 
 impl<H> Reading<H> {

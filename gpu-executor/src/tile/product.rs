@@ -12,11 +12,12 @@ use crate::raw::arch::wgmma::{self, Registers, Sums};
 use crate::task::forms;
 use crate::{Float, Order, Task, View, Warpgroup};
 
-/// A 64 x `N` product of `bf16` or `f16` that has not started. It keeps the stages `H` that it is to read.
+/// An asynchronous MMA: a 64 x `N` product of `bf16` or `f16` that has not started. It keeps the stages `H` that it is to read.
 ///
 /// An operand that serves many products, such as the queries of attention, is among them as a `&Stage`. For a long
 /// sum of products, an [`Accumulator`](crate::Accumulator) is simpler.
 #[must_use = "nothing is multiplied until it is started"]
+#[doc(alias("wgmma", "MMA"))]
 pub struct Product<const N: u32, H, I>
 where
     Columns<N>: Width,

@@ -1,4 +1,4 @@
-//! A mixture-of-experts layer as one kernel: each token goes through the few two-layer MLPs that a router picks for it.
+//! A mixture-of-experts (MoE) layer as one kernel: each token goes through the few two-layer MLPs that a router picks for it.
 //!
 //! All the work is **jobs**, each the product of up to 128 rows with `N` rows of some weights. They come in three phases.
 //!

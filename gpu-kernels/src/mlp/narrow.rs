@@ -1,6 +1,6 @@
 //! The MLP for layers that fit one tile. A request never leaves its block, so it takes microseconds.
 //!
-//! Its rows and its answer are payloads of the ring, and its activations stay on the multiprocessor.
+//! Its rows and its answer are payloads of the ring, and its activations stay on the SM.
 //!
 //! ```text
 //! intake --inputs--> compute --answer--> host

@@ -1,4 +1,4 @@
-//! A mixture-of-experts layer on a device.
+//! A mixture-of-experts (MoE) layer on a device.
 
 use gpu_host::{Buffer, CountersBuffer, Device, DeviceOp, ExchangeBuffer, Layout, Window, Zip, value};
 use gpu_kernels::experts;
@@ -29,8 +29,9 @@ impl<T> ExpertWeights<T> {
     }
 }
 
-/// A mixture-of-experts layer. Each token's output is the weighted sum of `down * activation(up * x)` over the experts that
+/// A mixture-of-experts (MoE) layer. Each token's output is the weighted sum of `down * activation(up * x)` over the experts that
 /// the router picks for it. No token is dropped, however many pick one expert.
+#[doc(alias = "MoE")]
 pub struct Experts<T> {
     device: Device,
     weights: ExpertWeights<T>,

@@ -36,7 +36,7 @@ impl<K: Copy> Tiling<K> {
         Self { blocks: 2 * pairs.unwrap_or(1), ..best }
     }
 
-    /// The rows and columns that a pair of blocks covers.
+    /// The rows and columns that a cluster covers.
     pub fn span(&self) -> (usize, usize) {
         let (rows, columns) = (self.tile[0] as usize, self.tile[1] as usize);
         if self.pairing == Pairing::Stacked { (2 * rows, columns) } else { (rows, 2 * columns) }
@@ -50,7 +50,7 @@ impl<K: Copy> Tiling<K> {
     fn cycles(&self, k: usize) -> f64 {
         let ([rows, columns, depth], span) = (self.tile.map(f64::from), self.span());
         // Shared memory passes 64 elements a cycle. A slice is written once, and each warpgroup reads its rows of A and
-        // all of B. With the largest tile that takes just as long as the multiplies, and with any other longer.
+        // all of B. With the largest tile that takes just as long as the MMAs, and with any other longer.
         let slice = (rows + columns) + rows / 64.0 * (64.0 + columns);
         // Between equals, the pair that reads least from L2 wins.
         let traffic = 0.05 * (span.0 + span.1) as f64;

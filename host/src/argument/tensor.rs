@@ -108,7 +108,7 @@ impl<T: Element, B: Deref<Target = Buffer<T>>> TensorView<B> {
 
     fn put(&self, encoder: &mut Encoder, writes: bool) -> Result<()> {
         let (size, is_empty) = (size_of::<T>(), self.shape.contains(&0));
-        // Along an axis of length 1 the stride means nothing, and can be what the copy engine likes.
+        // Along an axis of length 1 the stride means nothing, and can be what TMA likes.
         let stride =
             |axis: usize| if self.shape[axis] == 1 || is_empty { 16 / size } else { self.strides[axis] };
         let lines = self.shape[..3].iter().map(|&length| length as u128).product::<u128>();

@@ -58,7 +58,7 @@ impl<T: Element, B: Deref<Target = Buffer<T>>> Window<B> {
         let map = TensorMap {
             address: buffer.address()
                 + ((self.rows.start * buffer.stride + self.columns.start) * size) as u64,
-            // With one row the stride means nothing, and can be what the copy engine likes.
+            // With one row the stride means nothing, and can be what TMA likes.
             stride_bytes: (buffer.stride * size).next_multiple_of(if self.rows.len() == 1 { 16 } else { 1 })
                 as u64,
             rows: self.rows.len() as u32,

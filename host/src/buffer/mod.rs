@@ -17,7 +17,7 @@ use crate::driver::Place;
 use crate::error::invalid;
 use crate::runtime::{Allocation, Runtime};
 
-/// The copy engine's coordinates are signed.
+/// TMA's coordinates are signed.
 pub(crate) const MAX_SIDE: usize = i32::MAX as usize - 1024;
 
 /// The shape of a [`Buffer`], and how it lies in memory. `(rows, columns)` converts into a dense one, and

@@ -61,7 +61,7 @@ fn watch(runtime: &Weak<Runtime>) {
         let Some(deadline) = deadline else { return };
         // An answer counts even if nobody has looked for it.
         runtime.services().iter().for_each(|service| service.collect());
-        // Later work may have been waiting for this, in a ring or for multiprocessors.
+        // Later work may have been waiting for this, in a ring or for SMs.
         let ended = watched.iter().position(|work| work.end.is_done()).unwrap_or(watched.len());
         watched[ended..].iter_mut().for_each(|work| work.since = None);
         watched.retain(|work| !work.end.is_done() && runtime.healthy().is_ok());

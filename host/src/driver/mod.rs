@@ -103,10 +103,10 @@ pub trait RawStream: Any + Send + Sync {
 }
 
 pub trait Driver: Any + Send + Sync {
-    /// How many blocks are sure to run at once, each on a multiprocessor of its own.
+    /// How many blocks are sure to run at once, each on an SM of its own.
     fn processors(&self) -> u32;
 
-    /// One more than the greatest number that a multiprocessor can have.
+    /// One more than the greatest number that an SM can have.
     fn processor_numbers(&self) -> u32;
 
     /// Whether kernels run with the instructions of sm_80.

@@ -23,7 +23,7 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    /// A Hopper with four processors and 16 GiB, with all checks.
+    /// A Hopper with four SMs and 16 GiB, with all checks.
     pub fn seeded(seed: u64) -> Self {
         Self {
             seed,

@@ -54,7 +54,7 @@ impl Driver for Sim {
     }
 
     fn processor_numbers(&self) -> u32 {
-        // A pair of blocks runs even on one processor.
+        // A cluster runs even on one SM.
         self.settings.processors.max(2)
     }
 
@@ -188,6 +188,7 @@ impl Inspect for Sim {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly all are the large one")]
 enum Step {
     /// With how many kernels the device had been given, which varies the seed.
     Run(Command, u64),

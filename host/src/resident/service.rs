@@ -1,6 +1,6 @@
 //! When a resident kernel comes and goes.
 //!
-//! While a kernel runs, some driver calls wait for it, and it takes up multiprocessors. So it leaves when it is
+//! While a kernel runs, some driver calls wait for it, and it takes up SMs. So it leaves when it is
 //! idle, when another kernel needs the room, and after a longest stay, and the next call launches it again.
 //! The host decides, and says so through the rings, so every block leaves at the same point.
 

@@ -30,7 +30,7 @@ impl Serving {
         }
     }
 
-    /// Runs on this many blocks, which take a multiprocessor each. By default there is one on each.
+    /// Runs on this many blocks, which take an SM each. By default there is one on each.
     ///
     /// Other kernels run beside it on the rest. Where they do not fit, it leaves for them.
     pub fn blocks(self, blocks: u32) -> Self {

@@ -21,7 +21,7 @@ pub struct Debugger {
 #[derive(Default)]
 pub struct State {
     pub deadline: Option<Duration>,
-    /// The address of the tables, and how many numbers of multiprocessors they are for.
+    /// The address of the tables, and how many numbers of SMs they are for.
     pub tables: (u64, u32),
     pub has_watchdog: bool,
     pub watched: Vec<Watched>,

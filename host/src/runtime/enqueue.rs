@@ -16,7 +16,7 @@ use crate::sync::spawn;
 #[derive(Clone, Copy, Default)]
 pub struct Work<'a> {
     pub accesses: &'a [Access],
-    /// The multiprocessors that it must have at once. None, for a copy.
+    /// The SMs that it must have at once. None, for a copy.
     pub processors: u32,
     pub image: Option<&'a Image>,
     pub service: Option<&'a Arc<dyn Guest>>,

@@ -3,9 +3,9 @@
 //! Each piece of work only ever waits for work that was given before it, so there is no cycle.
 //!
 //! Blocks that wait for each other must all run at once, so such kernels are **tenants** of a number of
-//! multiprocessors. A new tenant waits for enough earlier ones that it fits beside the rest. Of any tenants
+//! SMs. A new tenant waits for enough earlier ones that it fits beside the rest. Of any tenants
 //! that can run together, the newest therefore fits beside all the others. A kernel whose blocks are independent
-//! can make do with one multiprocessor, and is a tenant of that.
+//! can make do with one SM, and is a tenant of that.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};

@@ -46,7 +46,7 @@ impl LineOf {
         // SAFETY: each lane copies to its own part of the stage, and reads only inside the slice.
         unsafe {
             warp::per_lane(|lane| {
-                let index = first.saturating_add(lane.index() * 4).min(words.len().next_multiple_of(4));
+                let index = first.saturating_add(lane.index() * 4);
                 let bytes = words.len().saturating_sub(index).min(4) * 4;
                 copy::load(line.0 + lane.index() * 16, words.locate::<u32>(index).1, Some(bytes));
             });

@@ -15,3 +15,13 @@ pub fn ramp<T: Scalar + From<i32>, const STEP: i32, const FLIPS: bool>(mut out: 
         *slot = T::from(if FLIPS { -value } else { value });
     }
 }
+
+type T = u8;
+
+macro_rules! output {
+    () => { DisjointSlice<T> };
+}
+
+/// Its signature hides that it has the parameter, so the list of its instances is for the `T` above.
+#[kernel(T = u64)]
+pub fn disguised<T: Scalar>(_: output!()) {}

@@ -1,4 +1,4 @@
-//! Kernels that panic where they are told to, with copies and multiplies in flight.
+//! Kernels that panic where they are told to, with copies and MMAs in flight.
 
 use gpu_executor::{
     Accumulator, Atomics, Group, Matrix, Output, OutputTiles, Paired, Pairing, Pipe, Plain, Receiver,
@@ -12,7 +12,7 @@ pub enum Culprit {
     Nobody,
     /// Just after it has started a copy.
     Loader,
-    /// A whole warpgroup, just after it has started a multiply.
+    /// A whole warpgroup, just after it has started an MMA.
     Multiplier,
     /// One lane of that, in a closure.
     Lane,

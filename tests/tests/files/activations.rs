@@ -47,7 +47,8 @@ fn one_that_is_unclear_is_asked_for() {
     for config in [
         r#"{"hidden_act": "leaky_relu"}"#,
         r#"{"activation": {"class_name": "Mish"}}"#,
-        r#"{"activations": ["relu", "gelu"]}"#,
+        r#"{"activation": 2}"#,
+        r#"{"use_tanh": true}"#,
         r#"{"act": "gelu", "approximate": "tanh"}"#,
         r#"{"hidden_act": "gelu",}"#,
         "",
@@ -62,4 +63,18 @@ fn one_that_is_unclear_is_asked_for() {
     let other = several.0.path().join("other.safetensors");
     std::fs::copy(several.0.path().join("model.safetensors"), &other).unwrap();
     refused(Model::load(other), "perhaps for other weights: give --activation");
+}
+
+#[test]
+fn one_whose_place_is_unclear_is_asked_for() {
+    for config in [
+        r#"{"activations": ["tanh", "tanh"]}"#,
+        r#"{"layers": [{"activation": "tanh"}, {"activation": "tanh"}]}"#,
+        r#"{"head_activation": "sigmoid"}"#,
+    ] {
+        refused(Model::load(folder(2, config).0.path()), "--final-activation");
+    }
+    let load = |layers, config| names(Model::load(folder(layers, config).0.path())).unwrap();
+    assert_eq!(load(3, r#"{"activations": ["tanh", "tanh"], "activation_dropout": 0.1}"#), "tanh tanh none");
+    assert_eq!(load(2, r#"{"output_fn": "sigmoid"}"#), "relu sigmoid");
 }

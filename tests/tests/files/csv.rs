@@ -182,3 +182,20 @@ fn what_is_written_reads_back_bit_for_bit() {
         );
     }
 }
+
+#[test]
+fn an_empty_sample_or_an_index_is_not_passed_over() {
+    for (text, columns, words) in [
+        ("a,b\n1.5,2\n3.5,4\n,\n", 2, "row 4 is empty"),
+        ("a\n1.5\n\"\"\n", 1, "row 3 is empty"),
+        ("# by me\na,b\n1.5,2\n,\n3.5,4\n", 2, "row 4 is empty"),
+        ("\"V1\" \"V2\"\n\"1\" 0.5 1.5\n\"2\" 2.5 3.5\n", 3, "names 2 columns"),
+        ("\"V1\" \"V2\"\n\"1\" 0.5 1.5\n\"2\" 2.5 3.5\n", 2, "An index is left out only if"),
+        ("Unnamed: 0,a,b\n0,1.5,2\n1,3,4\n", 3, "names 2 columns"),
+    ] {
+        refused(read(text, columns, CsvOptions::new()), words);
+    }
+    assert_eq!(read("Unnamed: 0,a,b\n0,1.5,2\n", 2, CsvOptions::new()).unwrap(), [1.5, 2.0]);
+    // That advice would lose the sample.
+    assert!(!read("a,b\n,2\n3,4\n", 2, CsvOptions::new()).unwrap_err().to_string().contains("--header"));
+}

@@ -201,3 +201,19 @@ fn other_formats_are_named() {
     }
     refused(Model::load(scratch.0.path()), "its weights are in `m.pt`, and a pickle");
 }
+
+/// As `safetensors.torch.save_model` writes a layer that is used twice.
+#[test]
+fn a_tensor_with_two_names_is_two_layers() {
+    let weight =
+        safetensors::tensor::TensorView::new(safetensors::Dtype::F32, vec![1, 1], &[0, 0, 0, 64]).unwrap();
+    let notes = [("2.weight", "0.weight"), ("format", "pt")].map(|(key, value)| (key.into(), value.into()));
+    let scratch = Scratch::new();
+    let path = scratch.file(
+        "model.safetensors",
+        safetensors::serialize([("0.weight", weight)], Some(notes.into())).unwrap(),
+    );
+    let model = Model::load(path).unwrap();
+    let layers = Vec::from_iter(model.layers().iter().map(|layer| (&*layer.name, layer.weight.values())));
+    assert_eq!(layers, [("0", &[2.0][..]), ("2", &[2.0])]);
+}

@@ -232,6 +232,7 @@ fn a_promise_of_safety_without_unsafe() {
     refuses(
         "#[derive(Clone, Copy, Message)] #[message(whole)] pub struct Kept(Slice<u32>);
         pub struct Leak(core::cell::Cell<u32>);
+        #[kernel] pub fn example() {}
         HERE",
         "unsafe impl Plain for Kept {} #[cfg(target_arch = \"nvptx64\")] unsafe impl LaneSafe for Leak {}",
         &[
@@ -352,5 +353,53 @@ fn a_product_that_sheds_its_borrow_of_a_stage() {
         pub fn example(_: &[f32], _: DisjointSlice<f32>) {}",
         "'a",
         &[("'static", "invariant")],
+    );
+}
+
+#[test]
+fn learning_which_warp_or_block_runs_a_kernels_body() {
+    let needs_unsafe = "requires unsafe";
+    refuses(
+        "#[kernel] pub fn example() -> impl Roles { let _ = HERE; Warp::role(|_| (async {},)) }",
+        "raw::warp::opaque(0)",
+        &[("raw::warp::index()", needs_unsafe), ("raw::shared::generic(0)", needs_unsafe)],
+    );
+}
+
+#[test]
+fn a_size_of_shared_memory_that_wraps_around() {
+    refuses(
+        "#[kernel] pub fn example(#[shared] _: HERE) -> impl Roles { Warp::role(|_| (async {},)) }",
+        "Pipe<Tile<f32, 64, 64>, 4, Warp, Warp>",
+        &[
+            ("Pipe<Tile<f32, 8192, 8192>, 16, Warp, Warp>", "over 256 MiB"),
+            ("BlockAtomics<u32, { u32::MAX / 4 }>", "more than the 227 KiB"),
+        ],
+    );
+}
+
+#[test]
+fn words_that_the_host_has_made_up() {
+    refuses(
+        "#[kernel] pub fn example(_: HERE) {}
+        #[cfg(not(target_arch = \"nvptx64\"))]
+        fn launch(device: gpu_host::Device) {
+            let _ = device.launch(example(), gpu_host::LaunchConfig::for_num_elems(1), ((0xdead_0000u64, 4u32),));
+        }",
+        "(u64, u32)",
+        &[("raw::Words", "cannot be passed")],
+    );
+}
+
+#[test]
+fn an_argument_that_only_looks_like_the_gpus() {
+    refuses(
+        "#[cfg(not(target_arch = \"nvptx64\"))] HERE
+        #[kernel] pub fn example(_: Counters) -> impl Roles { Warp::role(|_| (async {},)) }",
+        "use gpu_executor::Counters;",
+        &[(
+            "#[derive(Message)] #[message(whole)] pub struct Counters(raw::Words);",
+            "is not the same in the host's build",
+        )],
     );
 }

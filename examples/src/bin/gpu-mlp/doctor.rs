@@ -18,7 +18,7 @@ pub fn report() {
     });
     for device in &devices {
         let (processors, shared) = (device.processors(), device.shared_bytes() / 1024);
-        println!("GPU: {device}, {processors} multiprocessors, {shared} KiB of shared memory for a block");
+        println!("GPU: {device}, {processors} SMs, {shared} KiB of shared memory for a block");
     }
 
     let room = devices.iter().map(Device::shared_bytes).min().unwrap_or(u32::MAX);

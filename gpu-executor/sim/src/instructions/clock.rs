@@ -14,7 +14,7 @@ pub fn nanoseconds() -> u64 {
     })
 }
 
-/// A simulated multiprocessor runs at 1 GHz.
+/// A simulated SM runs at 1 GHz.
 pub use nanoseconds as cycles;
 
 pub fn reached_if(condition: bool, deadline: u64) -> bool {

@@ -1,4 +1,4 @@
-//! The copy engine. A load lands at a random later time. A store reads shared memory, and then writes
+//! TMA. A load lands at a random later time. A store reads shared memory, and then writes
 //! global memory, each as late as it may.
 
 use std::iter::once;
@@ -173,7 +173,7 @@ pub fn hold_for_units(barrier: u32) {
     });
 }
 
-/// They count as their lanes' own writes, which the copy engine sees only after a fence.
+/// They count as their lanes' own writes, which TMA sees only after a fence.
 fn land_units(machine: &mut Machine, units: &[Unit], issue: Option<Issue>) {
     units.iter().for_each(|Unit(to, bytes)| *shared::bytes(machine, *to) = *bytes);
     let spans = units.iter().map(|Unit(to, _)| shared::span(*to, 16));

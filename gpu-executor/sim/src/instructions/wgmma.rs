@@ -1,4 +1,4 @@
-//! The tensor cores. A multiply reads its operands as late as it may: when the warp waits for it.
+//! The tensor cores. An MMA reads its operands as late as it may: when the warp waits for it.
 
 use std::cell::RefCell;
 use std::ops::Range;

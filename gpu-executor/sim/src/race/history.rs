@@ -21,7 +21,7 @@ pub enum Use {
     Update,
     /// `Atomics::store`, whose value counts as data.
     Store,
-    /// A read by the copy engine or the tensor cores.
+    /// A read by TMA or the tensor cores.
     Fetch,
     /// A copy's write that is in flight, and conflicts with everything.
     Copying,

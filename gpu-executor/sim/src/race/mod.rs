@@ -3,7 +3,7 @@
 //! It follows the memory model and not the run: two accesses race even if the seed has them come in a harmless
 //! order. Each warp has a vector clock, which it releases into barriers and words and acquires from them. Each cell
 //! of memory has a history. A copy's write conflicts with everything until it lands, and is then released into its
-//! barrier. A read by the copy engine or tensor cores lasts from its issue until its warp has waited for it.
+//! barrier. A read by TMA or tensor cores lasts from its issue until its warp has waited for it.
 //!
 //! The host is one more thing to release into: a request comes after every earlier answer.
 
@@ -38,7 +38,7 @@ pub enum Gate {
     /// The same two for the barriers between warps, by their number.
     Arriving(usize),
     Passed(usize),
-    /// All that has come to the barrier of a pair of blocks.
+    /// All that has come to the barrier of a cluster.
     Pair,
 }
 
@@ -151,7 +151,7 @@ impl Races {
         Issue(Rc::new((self.stamp(Use::Copied), self.warp().clock.clone())))
     }
 
-    /// The copy engine or the tensor cores have read these runs of bytes, at any time from the issue until now.
+    /// TMA or the tensor cores have read these runs of bytes, at any time from the issue until now.
     pub fn fetch(&mut self, issue: &Issue, space: Space, runs: impl Iterator<Item = Range<u64>>) {
         let (issued, clock) = &*issue.0;
         let stamp = Stamp { what: Use::Fetch, time: self.stamp(Use::Fetch).time, ..*issued };

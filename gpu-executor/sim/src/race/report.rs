@@ -55,7 +55,7 @@ fn line(stamp: &Stamp) -> String {
         Use::Peek => "loads it",
         Use::Update => "changes it atomically",
         Use::Store => "stores to it",
-        Use::Fetch => "has the copy engine or the tensor cores read it",
+        Use::Fetch => "has TMA or the tensor cores read it",
         Use::Copying | Use::Copied => "copies into it",
     };
     let task = text(stamp.task).map_or(String::new(), |name| format!(", task `{}`", task_name(name)));

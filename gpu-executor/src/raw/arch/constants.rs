@@ -2,7 +2,7 @@
 
 use gpu_executor_abi::Format;
 
-/// What a multiply instruction fixes at compile time.
+/// What an MMA instruction fixes at compile time.
 pub trait Multiply {
     /// Of both operands: `F16` or `Bf16`.
     const FORMAT: Format;
@@ -17,7 +17,7 @@ pub trait Multiply {
     const IN_QUADRANTS: bool = false;
 }
 
-/// Which 16 columns of a product a multiply takes, and the descriptors of the product's first. The portable path finds its
+/// Which 16 columns of a product an MMA takes, and the descriptors of the product's first. The portable path finds its
 /// addresses from these, so that ptxas sees what all of a product's have in common.
 #[derive(Clone, Copy)]
 pub struct Step {

@@ -12,13 +12,9 @@ pub fn quarter(lane: Lane, turn: u32) -> u32 {
     shared::quarter(lane, turn)
 }
 
-/// The generic address of an offset, for [`atomic`](super::atomic).
-#[inline]
-pub fn generic(offset: u32) -> u64 {
-    shared::generic(offset)
-}
-
 instructions! {
+    /// The generic address of an offset, for [`atomic`](super::atomic). It differs by block, so safe code must not learn it.
+    fn generic(offset: u32) -> u64 = shared::generic;
     /// `ld.shared.b32`. Called by a lane.
     fn load(offset: u32) -> u32 = shared::load;
     /// `ld.shared.u16`. Called by a lane.

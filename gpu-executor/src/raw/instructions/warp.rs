@@ -8,12 +8,6 @@
 use crate::Message;
 use crate::raw::arch::{self, Lane, Lanes};
 
-/// This warp's index in its block. Pass it through [`uniform`] before branching on it.
-#[inline]
-pub fn index() -> u32 {
-    arch::warp()
-}
-
 /// Hides a value from LLVM, which then neither unrolls a loop of that length nor hoists what is worked out from it.
 #[inline]
 pub fn opaque(value: u32) -> u32 {
@@ -21,6 +15,9 @@ pub fn opaque(value: u32) -> u32 {
 }
 
 instructions! {
+    /// This warp's index in its block. Pass it through [`uniform`] before branching on it. Safe code must not learn it, since
+    /// all warps of a task, and of a kernel's body, must take one path.
+    fn index() -> u32 = arch::warp;
     /// Runs `f` in each lane. It must not branch by lane, nor panic in some lanes only.
     fn per_lane[T](f: impl FnMut(Lane) -> T) -> Lanes<T> = arch::per_lane;
     /// Runs code that may do both, and converges the warp after it. All warps of the task call it, if it can panic.

@@ -32,7 +32,7 @@ use crate::raw::arch::{self, Lanes};
 /// # Safety
 ///
 /// The instruction must be sound by itself, and leave alone what this library owns: shared memory, barriers, and
-/// copies and multiplies in flight. No lane's value may leave the closure but as its result.
+/// copies and MMAs in flight. No lane's value may leave the closure but as its result.
 #[macro_export]
 macro_rules! instruction {
     ($values:expr, gpu = $gpu:expr, sim = $sim:expr $(,)?) => {{

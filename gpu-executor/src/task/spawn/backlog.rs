@@ -32,7 +32,7 @@ pub const fn backlog_words<J: Job>(capacity: u32) -> u64 {
 }
 
 /// A queue through which the workers of all blocks [share](super::Worker::sharing) jobs. It serves one pool in
-/// one launch, whose grid has at most one block for each processor.
+/// one launch, whose grid has at most one block for each SM.
 #[derive(Message)]
 #[message(whole)]
 pub struct Backlog<J> {

@@ -48,7 +48,7 @@ pub struct Llama {
 type Request<Logits> = (Buffer<u64>, u32, Buffer<u32>, Sampler, Buffer<u32>, Buffer<u32>, Logits);
 
 impl Llama {
-    /// Uploads the weights, and readies the kernel on every multiprocessor.
+    /// Uploads the weights, and readies the kernel on every SM.
     pub async fn start(device: &Device, model: &LlamaModel) -> Result<Self> {
         Self::start_with(device, model, Serving::new()).await
     }

@@ -69,7 +69,7 @@ impl AnyServer {
 impl Mlp {
     /// Uploads the weights, rounded to `dtype`, and readies the kernel.
     ///
-    /// A model with no layer wider than 64 takes 16 multiprocessors, and any other takes all.
+    /// A model with no layer wider than 64 takes 16 SMs, and any other takes all.
     pub async fn start(device: &Device, model: &Model, dtype: Dtype) -> Result<Self> {
         Self::start_with(device, model, dtype, Serving::new()).await
     }

@@ -49,6 +49,7 @@ impl<'a> Decoder<'a> {
         let decode = |tokens| self.tokenizer.decode(tokens, true).map_err(failed);
         // Bytes that are no UTF-8 spoil the text of the byte tokens before them, which has been given already.
         (decode(&self.tokens)?.strip_prefix(&self.text))
+            .filter(|_| !self.text.ends_with(char::REPLACEMENT_CHARACTER))
             .map_or_else(|| decode(&self.tokens[self.given..]), |new| Ok(new.into()))
     }
 }

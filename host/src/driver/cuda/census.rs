@@ -27,7 +27,7 @@ const KERNEL: &str = "
 }";
 
 pub struct Census {
-    /// How many blocks that each fill a multiprocessor can run at once, singly or in pairs.
+    /// How many blocks that each fill an SM can run at once, singly or in clusters of two.
     pub room: u32,
     /// `%nsmid`.
     pub numbers: u32,
@@ -58,7 +58,7 @@ impl Census {
                 shared_bytes as usize
             ))?;
             if has_clusters {
-                // Clusters are placed within a GPC, so a multiprocessor can be left over in each.
+                // Clusters are placed within a GPC, so an SM can be left over in each.
                 let mut pair: sys::CUlaunchAttribute = std::mem::zeroed();
                 pair.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
                 (pair.value.clusterDim.x, pair.value.clusterDim.y, pair.value.clusterDim.z) = (2, 1, 1);

@@ -77,7 +77,7 @@ impl Inspect for Cuda {
         let Some(tables) = lock(&self.instruments).tables else { return Ok(Vec::new()) };
         let (count, len) = (self.table_count(), slot::COUNT as usize);
         let mut states = Vec::new();
-        // One copy for each multiprocessor, since thousands would be slow.
+        // One copy for each SM, since thousands would be slow.
         let begins: Vec<_> = self.records(tables, 0, count)?.into_iter().enumerate().collect();
         for begins in begins.chunks(TABLES_PER_PROCESSOR as usize) {
             let live: Vec<_> = begins.iter().filter(|(_, begin)| begin.kind() == Kind::Begin).collect();

@@ -101,7 +101,7 @@ async fn batches_and_grouped_heads_in_every_type_and_size(device: Device, mut rn
         .await
 }
 
-/// The copy engine can address only the first two.
+/// TMA can address only the first two.
 async fn heads_of_other_sizes_are_padded(device: Device, mut rng: Rng) -> Result<()> {
     for size in [32, 80, 20, 99] {
         check::<bf16>(&device, &mut rng, Case { heads: (2, 2), lengths: (66, 66), size, ..CAUSAL }).await?;

@@ -26,7 +26,7 @@ async fn windows<T: Element + PartialEq>(
     value: fn(u32) -> T,
 ) -> Result<()> {
     const HEIGHT: usize = 140;
-    // Aligned rows that end inside a 16-byte unit are where the copy engine would overrun.
+    // Aligned rows that end inside a 16-byte unit are where TMA would overrun.
     for (stride, left, columns) in
         [(264, 8, 250), (264, 0, 252), (264, 16, 1), (264, 3, 128), (261, 0, 256), (8, 0, 7)]
     {

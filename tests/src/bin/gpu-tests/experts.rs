@@ -93,7 +93,7 @@ async fn every_way_to_route(device: Device, mut rng: Rng) -> Result<()> {
     check_random(&device, &mut rng, &mixture, 3).await
 }
 
-/// The copy engine cannot address the second layers of the last, nor its tokens.
+/// TMA cannot address the second layers of the last, nor its tokens.
 async fn widths_around_a_tile_boundary(device: Device, mut rng: Rng) -> Result<()> {
     for (width, inner, left) in [(264, 256, 0), (256, 264, 8), (136, 67, 3)] {
         let mixture = Mixture::<bf16>::random(&mut rng, [2, width, inner], TWO);

@@ -179,7 +179,7 @@ async fn offsets_past_two_billion_elements(device: Device, mut rng: Rng) -> Resu
     let mut huge = device.zeros::<bf16>((ROWS, STRIDE)).await?;
     let identity: Vec<_> = (0..64).map(|index| bf16::round(f32::from(index % 9 == 0))).collect();
     let identity = device.upload((8, 8), &identity).await?;
-    // By the copy engine, and by lanes.
+    // By TMA, and by lanes.
     for left in [8, 17] {
         let values = random::<bf16>(&mut rng, ROWS * 8);
         let (a, mut back) = (device.upload((ROWS, 8), &values).await?, device.zeros((ROWS, 8)).await?);

@@ -34,7 +34,7 @@ async fn run(device: &Device, blocks: u32, (rows, columns): (usize, usize), quir
 }
 
 async fn a_late_block_finds_its_partner_there(device: Device, _: Rng) -> Result<()> {
-    // Odd numbers of tiles, loaded by the copy engine and by lanes, on one pair and on more than run at once.
+    // Odd numbers of tiles, loaded by TMA and by lanes, on one pair and on more than run at once.
     for shape @ (rows, columns) in [(64, 64), (300, 192), (130, 61)] {
         for blocks in [2, 2 * device.processors() + 2] {
             for quirk in [Quirk::LateLoader, Quirk::LateReader] {

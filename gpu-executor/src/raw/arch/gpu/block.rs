@@ -30,7 +30,7 @@ pub fn blocks() -> u32 {
     pure!(reg32, "mov.u32 {out}, %nctaid.x;")
 }
 
-/// The multiprocessor that runs this block. Numbers may be left out, and all are below `%nsmid`.
+/// The SM that runs this block. Numbers may be left out, and all are below `%nsmid`.
 #[inline]
 pub fn processor() -> u32 {
     let index;

@@ -8,7 +8,7 @@ pub fn nanoseconds() -> u64 {
     now
 }
 
-/// The multiprocessor's own clock.
+/// The SM's own clock.
 #[inline]
 pub fn cycles() -> u64 {
     let now;

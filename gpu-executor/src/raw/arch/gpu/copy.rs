@@ -1,4 +1,4 @@
-//! The copy engine (TMA), which moves one box at a time.
+//! TMA, which moves one box at a time.
 
 use super::shared::absolute;
 use crate::raw::arch::Corner;
@@ -119,7 +119,7 @@ pub unsafe fn store(from: u32, map: u64, Corner { plane, row, column }: Corner) 
     }
 }
 
-/// Drops what the copy engine has cached of the tensor map at this address, and has it start to read that.
+/// Drops what TMA has cached of the tensor map at this address, and has it start to read that.
 ///
 /// # Safety
 ///
@@ -154,13 +154,13 @@ pub fn leave_stores() {
     wait_stores_read::<0>();
 }
 
-/// Orders this warp's accesses to shared memory with those of the copy engine and tensor cores.
+/// Orders this warp's accesses to shared memory with those of TMA and tensor cores.
 #[inline]
 pub fn fence_shared() {
     ptx!("fence.proxy.async.shared::cta;");
 }
 
-/// Orders this warp's accesses to global memory with those of the copy engine.
+/// Orders this warp's accesses to global memory with those of TMA.
 #[inline]
 pub fn fence_global() {
     ptx!("fence.proxy.async.global;");

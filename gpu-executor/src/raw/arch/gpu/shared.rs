@@ -17,7 +17,7 @@ pub fn check_start() {
 /// The hardware's address of an offset into the kernel's shared memory.
 ///
 /// LLVM may not move this. It would work out every address ahead of all loops, and keep each in a
-/// register, where ptxas folds the sum into the access. The second block of a pair starts elsewhere, so there the
+/// register, where ptxas folds the sum into the access. The second block of a cluster starts elsewhere, so there the
 /// build replaces the number that is marked.
 #[inline]
 pub fn absolute(offset: u32) -> u32 {

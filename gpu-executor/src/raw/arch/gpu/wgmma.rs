@@ -113,7 +113,7 @@ impl<R: Registers> Sums<R> {
         self.0.multiply_registers::<M>(a.0, b);
     }
 
-    /// Gives access to the sums. The caller has waited for all multiplies into them.
+    /// Gives access to the sums. The caller has waited for all MMAs into them.
     #[inline(always)]
     pub(crate) fn with<T>(&mut self, f: impl FnOnce(&mut R) -> T) -> T {
         // Keeps the reads behind that wait.
@@ -134,7 +134,7 @@ pub fn fence() {
     ptx!("wgmma.fence.sync.aligned;");
 }
 
-/// Makes the multiplies started since the last call one batch.
+/// Makes the MMAs started since the last call one batch.
 #[inline]
 pub fn commit() {
     ptx!("wgmma.commit_group.sync.aligned;");

@@ -67,7 +67,12 @@ impl CsvRows {
         while rows < most {
             let Some(row) = self.head.pop_front().map_or_else(|| self.records.read(), |row| Ok(Some(row)))?
             else {
-                return self.gap.map_or(Ok(rows), empty);
+                // A spreadsheet pads its end with several.
+                self.gap.filter(|&gap| gap == self.line).map_or(Ok(0), empty)?;
+                self.table
+                    .skipped
+                    .extend(self.gap.take().map(|gap| format!("the empty rows from row {gap} on")));
+                break;
             };
             let (line, is_within) = (row.lines.0, self.samples > 0 || self.table.has_header);
             if !self.skips_empty_rows {

@@ -55,7 +55,8 @@ impl Table {
         let is_title = |at: usize| match rows[at..] {
             // R, and pandas with spaces, write no name for the index.
             [row, ..]
-                if has_names(row)
+                if !is_remark(row)
+                    && has_names(row)
                     && row.all > 1
                     && row.filled().count() == row.all
                     && row.all + 1 == columns =>
