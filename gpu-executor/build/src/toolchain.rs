@@ -16,7 +16,11 @@ pub const RUST_SRC_VARIABLE: &str = "GPU_EXECUTOR_RUST_SRC";
 /// LLVM picks only instructions that every GPU has. Hopper's are all in inline PTX, and the target is raised afterwards.
 ///
 /// Jump threading can duplicate a barrier, since rustc marks nothing as convergent.
-const FLAGS: [&str; 2] = ["-Ctarget-cpu=sm_80", "-Zmir-enable-passes=-JumpThreading"];
+///
+/// With the last flag, a function of `core` or another dependency is compiled only where it is used. Otherwise each link would
+/// read them all.
+const FLAGS: [&str; 3] =
+    ["-Ctarget-cpu=sm_80", "-Zmir-enable-passes=-JumpThreading", "-Zcross-crate-inline-threshold=always"];
 
 /// A Rust that can build `core` for the GPU.
 pub struct Toolchain {
@@ -56,7 +60,8 @@ impl Toolchain {
             .env("RUSTC_BOOTSTRAP", "1")
             // This one wins over RUSTFLAGS and over every configuration file.
             .env("CARGO_ENCODED_RUSTFLAGS", FLAGS.join("\x1f"))
-            .env("RUSTC_WRAPPER", "")
+            // An empty one also keeps cargo from caching what it asks rustc, so it is set only where there is one to undo.
+            .envs(env::var_os("RUSTC_WRAPPER").map(|_| ("RUSTC_WRAPPER", "")))
             .env_remove("RUSTC_WORKSPACE_WRAPPER")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.source);
         cargo
