@@ -5,7 +5,7 @@
 pub const START: u32 = 1024;
 
 pub const GROUPED_WARPS: u32 = 20;
-/// A byte for each warp, which is set from when it leaves the kernel's body until its role has finished.
+/// A byte for each warp, which is set once it has left the kernel's body.
 pub const IN_ROLES: u32 = 32;
 /// A word for each lane, at which it aims the atomic operations that it has no part in.
 pub const SINK: u32 = 64;
@@ -13,7 +13,7 @@ pub const SINK: u32 = 64;
 pub const PROBES: u32 = SINK + 128;
 pub const QUEUES: u32 = PROBES + 16;
 /// A ready byte for each of 32 tasks, a word through which a warpgroup agrees on them, one through
-/// which it agrees to abort, and one that the warp shows to the other three.
+/// which it agrees to abort, one that the warp shows to the other three, and a byte that says that its role has finished.
 pub const QUEUE_BYTES: u32 = 48;
 
 pub const fn bytes(warps: u32) -> u32 {

@@ -110,7 +110,8 @@ fn a_call_that_never_returns_becomes_a_jump_behind_a_wait() {
     let (_, module) = &split(ptx).unwrap()[0];
     let kernel = module.split_once(".entry").unwrap().1;
     let wait = "\twgmma.wait_group.sync.aligned 0;\n";
-    let jump = format!("{wait}\t{{\n\tst.local.b32 [fail_param_0_tail], 7;\n\tbra $L__tail_fail;");
+    let jump =
+        format!("st.local.b32 [fail_param_0_tail], 7;\n\tmov.u32 %deferred, 0;\n{wait}\tbra $L__tail_fail;");
     assert!(kernel.contains(&jump) && kernel.contains(&format!("{wait}\texit;")), "{kernel}");
     assert!(
         kernel.contains("ld.local.b32 %r1, [fail_param_0_tail];") && !kernel.contains("call"),
@@ -237,4 +238,20 @@ fn a_users_instruction_is_kept_for_sm_80_or_refused_by_its_line() {
         assert_eq!(own(newer).unwrap_err().to_string(), format!("src/lib.rs:7: sm_80 has no `{newer}`"));
     }
     assert!(lowered("min.relu.s32 a, b, c;").unwrap_err().to_string().contains("`min.relu.s32 a, b, c`"));
+}
+
+#[test]
+fn a_lane_that_panics_waits_for_no_mma_until_its_task_has_voted() {
+    let ptx = ".func leave() .noreturn { exit; } .func fail() .noreturn { // gpu-executor-panicked\n // gpu-executor-leave\n }
+        .entry kernel() { // gpu-executor-kernel 128 1024 4 0 leave leave\n wgmma.mma_async;
+        // gpu-executor-part\n @%p1 bra far; // gpu-executor-rejoin\n ret; far: { call.uni fail, (); } }";
+    let module = crate::split(ptx).unwrap().remove(0).ptx.replace(['\n', '\t', '{', '}'], "");
+    let (near, far) = module.split_once("$L__rejoin_").unwrap().1.split_once("far:").unwrap();
+    let steps = ["barrier.red.or", "wgmma.wait_group", "@p bra $L__tail_fail;", "bra $L__tail_leave;"];
+    assert!(steps.map(|step| near.find(step).expect(step)).is_sorted(), "{near}");
+    assert!(
+        far.starts_with("mov.u32 %deferred, ")
+            && far.split(';').nth(1).unwrap().starts_with("bra $L__rejoin_"),
+        "{far}"
+    );
 }

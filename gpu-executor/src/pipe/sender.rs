@@ -6,7 +6,7 @@ use super::Contents;
 use super::partner::{Partner, mix};
 use super::ring::{End, Position};
 use crate::pipe::Filling;
-use crate::raw::arch::{mbarrier, pair};
+use crate::raw::arch::{self, mbarrier, pair};
 use crate::raw::probe::{self, Kind};
 use crate::task::{Owned, group, wait};
 use crate::{Group, Source, Task};
@@ -91,6 +91,10 @@ impl<S: Contents, G: Group> Slot<'_, S, G> {
         let Self { end, at, .. } = self;
         // Only a warp fills a stage by copies.
         let partner = (S::PAIRED && G::WARPS == 1).then(|| Partner::of(end.ring));
+        if partner.is_some() {
+            // A multicast that no barrier is told of would keep both blocks from draining.
+            arch::protect::<true>();
+        }
         let mut filling = Filling {
             barrier: end.ring.full(at),
             may_copy: false,
@@ -112,6 +116,7 @@ impl<S: Contents, G: Group> Slot<'_, S, G> {
         }
         if let Some(partner) = partner {
             partner.set_trail(filling.trail);
+            arch::protect::<false>();
         }
     }
 }

@@ -59,14 +59,16 @@ pub fn leave_body() {
 }
 
 pub fn finish_role() {
-    shared::take_byte(IN_ROLES + arch::opaque(arch::warp()));
+    shared::set_byte(finished_byte());
 }
 
-/// Whether this warp has finished its role, and has not left it early. That is told once.
+/// Whether this warp has finished its role, and has not left early. That is told once.
 pub fn take_finished() -> bool {
-    let is_finished = arch::agreed(!shared::take_byte(IN_ROLES + arch::warp()));
-    leave_body();
-    is_finished
+    arch::agreed(shared::take_byte(finished_byte()))
+}
+
+fn finished_byte() -> u32 {
+    ready_bytes(arch::opaque(arch::warp())) + 44
 }
 
 /// The body knows neither its block nor anything that changes, so it cuts an output alike in all. A role need not.

@@ -44,6 +44,9 @@ pub unsafe fn enter<K: Instance, P: Message, S: Shared, R: Roles>(
     // The other warps would go on with half of the block set up.
     arch::protect::<true>();
     header::init(launch, R::WARPGROUPS * 4);
+    if S::PAIRED || S::DROPS {
+        header::take_finished();
+    }
 
     let warp = arch::uniform(arch::warp());
     let place = Plan::<K, S, R>::FIRST;

@@ -46,18 +46,19 @@ where
     Columns<N>: Width,
 {
     let [upper, lower] = tiles;
-    let (sight, [first], [second]) =
-        (softmax::Sight::new(q.rows(), k.rows(), weighting), upper.receivers, lower.receivers);
+    let ([first], [second]) = (upper.receivers, lower.receivers);
+    // Each role makes its own. One that is made here is spilled while the registers change hands.
+    let sight = move || softmax::Sight::new(q.rows(), k.rows(), weighting);
     (
         Warp::role(move |warp| {
             let pipes =
                 warp.take(((upper.sender, lower.sender), (queries.sender, keys.sender, values.sender)));
-            roles::load([q, k, v], sight, output.claim(warp), pipes)
+            roles::load([q, k, v], sight(), output.claim(warp), pipes)
         }),
         Warpgroup::roles(
             (([first, second], queries.receivers, keys.receivers, values.receivers), turns.sides, staging),
             move |group, (pipes, side, staging)| {
-                roles::attend(group, (sight, weighting.scale), pipes, side, staging)
+                roles::attend(group, (sight(), weighting.scale), pipes, side, staging)
             },
         ),
     )

@@ -153,7 +153,11 @@ async fn fill<T: Scalar>(
     // SAFETY: the elements are inside the allocation.
     let fill = unsafe { issue(command) };
     chain
-        .enqueue(runtime, Work { accesses: &[allocation.access(true)], ..Work::default() }, fill)
+        .enqueue(
+            runtime,
+            Work { accesses: &[allocation.access(true)], is_fill: true, ..Work::default() },
+            fill,
+        )
         .await
         .map(drop)
 }

@@ -20,6 +20,8 @@ pub struct Work<'a> {
     pub processors: u32,
     pub image: Option<&'a Image>,
     pub service: Option<&'a Arc<dyn Guest>>,
+    /// The driver runs it as a small kernel of its own.
+    pub is_fill: bool,
     /// It replays a graph.
     pub is_graph: bool,
     /// That of its kernels.
@@ -88,6 +90,8 @@ impl Order {
         earlier.iter().filter(|mark| !mark.is_on(&end.stream)).for_each(|mark| runtime.recall(mark));
         if work.processors > 0 {
             earlier.extend(self.admit(runtime, end, work));
+        } else if work.is_fill {
+            self.make_gap(runtime);
         }
         earlier.retain(|mark| !mark.is_on(&end.stream));
         earlier.sort_by_key(|mark| Arc::as_ptr(&mark.stream));
@@ -147,6 +151,18 @@ impl Order {
             .or_insert_with(|| launched.map(|tenant| tenant.end.clone()).collect());
         ahead.retain(|end| !end.is_done());
         ahead.first().cloned()
+    }
+
+    /// Has a resident kernel leave if they take every SM. One can leave no room there for even the smallest block.
+    fn make_gap(&self, runtime: &Runtime) {
+        let present = || {
+            self.tenants.iter().filter(|tenant| {
+                !tenant.end.is_done() && tenant.service.as_ref().is_some_and(|service| service.is_present())
+            })
+        };
+        if present().map(|tenant| tenant.processors).sum::<u32>() >= runtime.heap.driver.processors() {
+            present().take(1).flat_map(|tenant| &tenant.service).for_each(|service| service.dismiss());
+        }
     }
 
     /// Makes a tenant of `work`, and gives the ends of those that it must wait for.

@@ -2,7 +2,7 @@
 //! [`Probes`] as one more parameter.
 //!
 //! With tables, which a deadline needs, every loop also looks for an abort now and then. A warp of a warpgroup
-//! cannot simply leave, since the others would hang at their next barrier. So each of their barriers is preceded by a
+//! cannot simply leave, since the others would hang at their next barrier or MMA. So each of those is preceded by a
 //! vote, at which all four leave if one is there to end. Lanes that loop apart from their warp can only trap.
 //!
 //! This file finds the places, and `writer` has the code that goes there.
@@ -15,7 +15,7 @@ use gpu_executor_abi::probe::Probes;
 use writer::{GLOBALS, Writer};
 
 use crate::error::{Error, Result};
-use crate::split::ends::TAIL;
+use crate::split::leave::{REJOIN, TAIL};
 use crate::syntax::{Instruction, Statement, calls};
 use crate::{Note, check, parse};
 
@@ -85,10 +85,11 @@ fn running(writer: &mut Writer, body: &[Statement], is_kernel: bool) {
     writer.abort();
 }
 
-/// Whether it waits for other warps, and is no such vote itself.
+/// Whether it waits for other warps, as a batch of MMAs does too, and is no such vote itself.
 fn needs_vote(instruction: &Instruction) -> bool {
     let is_any = |opcodes: &[&str]| opcodes.iter().any(|opcode| instruction.is(opcode));
-    is_any(&["bar", "barrier"]) && !is_any(&["bar.warp", "barrier.cluster.wait", "barrier.red.or"])
+    is_any(&["bar", "barrier", "wgmma.fence"])
+        && !is_any(&["bar.warp", "barrier.cluster.wait", "barrier.red.or"])
 }
 
 /// The code of a warp that is already on its way out. It looks for no abort, and has its own votes.
@@ -110,7 +111,9 @@ fn loop_heads(body: &[Statement]) -> BTreeSet<usize> {
         match statement {
             Statement::Open => depth += 1,
             Statement::Close => depth -= 1,
-            Statement::Label(name) if depth == 0 && !is_table => _ = defined.insert(name.as_str(), at),
+            Statement::Label(name) if !name.starts_with(REJOIN) && depth == 0 && !is_table => {
+                _ = defined.insert(name.as_str(), at)
+            }
             _ => heads.extend(statement.words().filter_map(|word| defined.get(word))),
         }
     }

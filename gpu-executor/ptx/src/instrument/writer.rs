@@ -11,7 +11,7 @@ use gpu_executor_abi::{control, header};
 
 use crate::Note;
 use crate::parse::code;
-use crate::split::ends::TAIL;
+use crate::split::leave::TAIL;
 use crate::syntax::{Instruction, Statement};
 
 /// A loop looks for an abort when the cycle count changes above this many bits: about every two milliseconds.

@@ -9,13 +9,12 @@
 
 use std::collections::BTreeSet;
 
+use super::leave::{self, DEFERRED, TAIL};
 use crate::Note;
 use crate::error::{Error, Result};
 use crate::parse::code;
 use crate::syntax::{Function, Module, Statement, calls, declared, words};
 
-/// What the label of each starts with.
-pub const TAIL: &str = "$L__tail_";
 const WAIT: &str = "wgmma.wait_group.sync.aligned 0;";
 
 pub struct Tails<'a> {
@@ -28,27 +27,34 @@ impl<'a> Tails<'a> {
     pub fn of(module: &Module, note: &'a Note) -> Self {
         let candidates =
             module.functions().filter(|function| function.never_returns() && function.body.is_some());
-        Self { functions: candidates.cloned().filter_map(with_variables).collect(), note }
+        let mut functions: Vec<_> = candidates.cloned().filter_map(with_variables).collect();
+        for function in &mut functions {
+            leave::exits(function, note, true);
+            leave::rejoins(function, note, "");
+        }
+        Self { functions, note }
     }
 
     pub fn append_to(&self, kernel: &mut Function) -> Result<()> {
-        let (wait, Note { leave, finish, .. }) =
-            (if kernel.multiplies() { code(WAIT) } else { Vec::new() }, self.note);
-        let mut body = Vec::new();
+        let (wait, Note { leave, finish, .. }) = (if kernel.multiplies() { WAIT } else { "" }, self.note);
+        let mut body = code(&format!(".reg .b32 {DEFERRED};"));
         for variable in self.functions.iter().flat_map(|tail| &tail.parameters) {
             body.push(Statement::Directive(variable.clone()));
         }
         for statement in kernel.body.take().unwrap_or_default() {
-            body.extend(wait.iter().filter(|_| statement.is("exit")).cloned().chain([statement.clone()]));
+            body.extend(code(if statement.is("exit") { wait } else { "" }).into_iter().chain([statement]));
         }
-        self.jump(&mut body, &wait, &mut |name| name.into())?;
+        self.jump(&mut body, &mut |name| name.into())?;
+        kernel.body = Some(body);
+        leave::rejoins(kernel, self.note, wait);
+        let body = kernel.body.get_or_insert_default();
 
         let (mut pending, mut copied) =
             (Vec::from_iter(self.functions.iter().map(|tail| (tail, ""))), BTreeSet::new());
         pending.reverse();
         while let Some((tail, suffix)) = pending.pop() {
             let (mut own, is_late) = (tail.statements().to_vec(), tail.name == *leave || !suffix.is_empty());
-            self.jump(&mut own, &[], &mut |name| match name {
+            self.jump(&mut own, &mut |name| match name {
                 _ if !is_late => name.into(),
                 _ if name == leave || name == finish => finish.clone(),
                 _ => {
@@ -64,7 +70,6 @@ impl<'a> Tails<'a> {
                     .chain([Statement::Close]),
             );
         }
-        kernel.body = Some(body);
         Ok(())
     }
 
@@ -72,13 +77,8 @@ impl<'a> Tails<'a> {
         self.functions.iter().find(|tail| tail.name == name)
     }
 
-    /// Makes jumps of the calls of tails, each after `before`. `label` gives the copy that a name stands for.
-    fn jump(
-        &self,
-        body: &mut Vec<Statement>,
-        before: &[Statement],
-        label: &mut dyn FnMut(&str) -> String,
-    ) -> Result<()> {
+    /// Makes jumps of the calls of tails. `label` gives the copy that a name stands for.
+    fn jump(&self, body: &mut Vec<Statement>, label: &mut dyn FnMut(&str) -> String) -> Result<()> {
         for (at, scope) in calls(body).into_iter().rev() {
             let Some(call) = body[at].instruction().cloned() else { continue };
             let Some((callee, tail)) =
@@ -87,7 +87,7 @@ impl<'a> Tails<'a> {
                 continue;
             };
             let arguments: Vec<_> = call.operands[callee + 1..].iter().flat_map(|list| words(list)).collect();
-            let mut jump = before.to_vec();
+            let mut jump = Vec::new();
             for mut statement in body[scope.start..at].iter().cloned() {
                 match &mut statement {
                     Statement::Directive(text) if text.starts_with(".param") => continue,

@@ -3,8 +3,8 @@
 
 mod bytes;
 mod calls;
-pub mod ends;
-mod leave;
+mod ends;
+pub mod leave;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,13 +61,15 @@ fn extract(kernel: &Function, all: &Module, by_name: &Items) -> Result<Kernel> {
         )));
     }
     module.items.iter_mut().try_for_each(|item| targets.rewrite(item))?;
-    module.functions_mut().for_each(|function| leave::rewrite(function, &note));
     let tails = ends::Tails::of(&module, &note);
     for function in module.functions_mut() {
+        leave::exits(function, &note, false);
         if function.is_kernel() {
             bytes::rewrite(function);
             tails.append_to(function)?;
             function.attributes.extend(launch_bounds(&note));
+        } else {
+            leave::rejoins(function, &note, "");
         }
         function.body.iter_mut().filter(|_| note.is_paired).try_for_each(marks::read_start)?;
     }

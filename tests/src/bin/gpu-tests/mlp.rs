@@ -205,6 +205,8 @@ async fn idle_blocks_do_not_hold_up_a_request(device: Device, mut rng: Rng) -> R
     times.sort();
     measured(format_args!("a request takes {:?} at the median, and {:?} at p99", times[500], times[990]));
     ensure!(times[500] < Duration::from_millis(1), "a request takes {:?}", times[500]);
+    // Those that make new buffers, or have the kernel leave, must not wait out its idle time.
+    ensure!(times[990] < Duration::from_millis(50), "one request in a hundred takes {:?}", times[990]);
     Ok(())
 }
 

@@ -97,7 +97,6 @@ pub fn leave() -> ! {
 #[inline(always)]
 #[allow(clippy::extra_unused_type_parameters, reason = "the simulator's twin uses it")]
 pub fn end<R: Resources>() {
-    ptx!("// gpu-executor-end");
     ptx!("// gpu-executor-leave");
 }
 

@@ -37,10 +37,11 @@ pub fn protect<const ON: bool>() {
     unsafe { core::arch::asm!("// gpu-executor-protect {}", const ON as u32, options(nostack, nomem)) };
 }
 
-/// The same for all that is left of the kernel.
+/// The same for all that is left of the kernel. If another warp of the task is leaving, this one leaves with it.
 #[inline(always)]
 pub fn protect_to_end() {
     protect::<true>();
+    ptx!("// gpu-executor-end");
 }
 
 /// The slot for the running task's next detail. Unless probes are live it is anything, and only a probe may use it.
