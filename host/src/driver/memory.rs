@@ -213,6 +213,19 @@ impl Memory {
         }
     }
 
+    /// Starts to bring those of these bytes that lie inside mapped memory to this core's cache, to be written.
+    pub fn prefetch(&self, bytes: Range<usize>) {
+        for _line in
+            (bytes.start..bytes.end.min(self.bytes)).step_by(64).map(|byte| self.mapped::<u8>(byte, 1))
+        {
+            // SAFETY: it changes no memory.
+            #[cfg(target_arch = "x86_64")]
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly))
+            };
+        }
+    }
+
     fn mapped<T>(&self, first: usize, len: usize) -> *mut T {
         assert_eq!(self.place, Place::Mapped);
         self.range(first * size_of::<T>(), len * size_of::<T>()) as *mut T

@@ -4,6 +4,7 @@
 //! chunk of mapped memory from its start to its end, and then get a new one. Used chunks are freed when the kernel has left.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::rings::Apart;
 use crate::Result;
@@ -13,8 +14,10 @@ use crate::sync::lock;
 /// No payload shares a cache line with one that the GPU has read.
 const ALIGNMENT: usize = 128;
 const SMALLEST_CHUNK: usize = 256 << 10;
-/// A kernel leaves once a stay has taken this much, or four chunks.
-const STAY_BYTES: usize = 16 << 20;
+/// A kernel leaves once a stay has taken the first amount, which caches hold, and has lasted long enough to repay a launch.
+/// It leaves at once after the second. Either is at least four chunks.
+const STAY_BYTES: (usize, usize) = (16 << 20, 48 << 20);
+const LONG_ENOUGH: Duration = Duration::from_millis(4);
 
 /// A chunk, and an offset in it.
 pub type Room = (Arc<Allocation>, usize);
@@ -31,9 +34,9 @@ impl Chunks {
         Self { current, chunk_bytes: SMALLEST_CHUNK.max(4 * payload_bytes.next_multiple_of(ALIGNMENT)) }
     }
 
-    /// How many new chunks a stay may take.
-    pub fn per_stay(&self) -> usize {
-        (STAY_BYTES / self.chunk_bytes).max(4)
+    /// How many new chunks a stay of this age may take.
+    pub fn per_stay(&self, age: Duration) -> usize {
+        (if age > LONG_ENOUGH { STAY_BYTES.0 } else { STAY_BYTES.1 } / self.chunk_bytes).max(4)
     }
 
     /// Room for `bytes` that have never been handed out. `allocate` makes a chunk of a size.

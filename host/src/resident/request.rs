@@ -160,7 +160,10 @@ impl<'a> Request<'a> {
                 && !written.is_empty()
                 && rings.load() == 1
             {
-                written.into_iter().for_each(|(chunk, bytes)| chunk.memory.share(bytes));
+                written.iter().for_each(|(chunk, bytes)| chunk.memory.share(bytes.clone()));
+                // The next one will go behind it, where no cache has been.
+                let (first, (chunk, last)) = (written[0].1.start, &written[written.len() - 1]);
+                chunk.memory.prefetch(last.end..last.end + last.end.saturating_sub(first));
             }
             return Ok(None);
         }

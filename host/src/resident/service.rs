@@ -157,7 +157,7 @@ impl Service {
             if let Some(stay) = &mut state.stay {
                 stay.lend(&chunk.access(false));
                 stay.new_chunks += 1;
-                if *SANITIZED || stay.new_chunks >= self.chunks.per_stay() {
+                if *SANITIZED || stay.new_chunks >= self.chunks.per_stay(stay.start.elapsed()) {
                     self.close(true);
                 }
             }

@@ -57,7 +57,7 @@ impl Serving {
     /// The room for the host slices of a request, and for a `Payload` answer. 4 KiB by default.
     ///
     /// Each block pins 16 times this much host memory for answers. No slice is overwritten during a stay, so the kernel
-    /// leaves and returns after about 16 MiB of them, or 16 times this much.
+    /// leaves and returns after 16 to 48 MiB of them, or 16 times this much.
     pub fn payload_bytes(self, payload_bytes: usize) -> Self {
         Self { payload_bytes, ..self }
     }
