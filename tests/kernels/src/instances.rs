@@ -16,6 +16,7 @@ pub fn ramp<T: Scalar + From<i32>, const STEP: i32, const FLIPS: bool>(mut out: 
     }
 }
 
+#[cfg(not(target_arch = "nvptx64"))]
 type T = u8;
 
 macro_rules! output {
