@@ -6,7 +6,8 @@ use crate::weights::safetensors;
 use crate::{Scratch, refused, saved};
 
 fn folder(layers: usize, config: impl AsRef<[u8]>) -> Scratch {
-    let (scratch, tensors) = (Scratch::new(), [("0.weight", &[1, 1][..]), ("2.weight", &[1, 1])]);
+    let (scratch, tensors) =
+        (Scratch::new(), ["0.weight", "2.weight", "4.weight"].map(|name| (name, &[1, 1][..])));
     scratch.file("model.safetensors", safetensors(&tensors[..layers], 1.0));
     scratch.file("config.json", config);
     scratch
