@@ -14,6 +14,8 @@ pub mod cli;
 pub mod deadlock;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod demo;
+#[cfg(feature = "everyday")]
+pub mod everyday;
 #[cfg(feature = "kernels")]
 pub mod hello;
 #[cfg(all(feature = "kernels", not(target_arch = "nvptx64")))]

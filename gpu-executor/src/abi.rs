@@ -7,7 +7,10 @@ pub use std::vec::Vec;
 pub use crate::raw::arch::declare_argument;
 pub use crate::raw::arch::panic_with;
 pub use crate::raw::header::Launch;
-pub use crate::raw::message::fingerprint;
+pub use gpu_executor_abi::Cutting;
+
+pub use crate::memory::output::CutOutput;
+pub use crate::raw::message::{Destructor, NoDestructor, fingerprint, plain};
 pub use crate::task::entry::{Launched, Parameters, enter};
 pub use crate::task::fmt::log::println;
 pub use crate::task::fmt::printable::Printable;
@@ -15,10 +18,16 @@ pub use crate::task::forms::{AwaitAnyFuture, Forms, InPlace, MarkAnyFuture, Mark
 #[cfg(not(target_arch = "nvptx64"))]
 pub use crate::task::kernel::{Built, Generic, Image, Ptx};
 pub use crate::task::lanes::instruction;
-pub use crate::task::plain::{Borrowed, Pointer, enter_threads};
+pub use crate::task::plain::{Borrowed, Pointer, enter_threads, thread_shared_bytes};
 pub use crate::task::plan::{Instance, shared_bytes};
 pub use crate::task::requests::layout::{Header, Rings, slot};
+pub use crate::task::role::role;
 pub use crate::task::spawn::backlog_words;
+
+#[cfg(not(target_arch = "nvptx64"))]
+pub mod shape {
+    pub use crate::task::shape::{Axis, Declared, Kind, Shaped, Term};
+}
 
 /// A file of this crate, by which reports tell its lines from a kernel's.
 pub const FILE: &str = file!();

@@ -14,7 +14,7 @@ pub mod prelude {
 pub mod thread {
     pub use crate::thread::{
         block_dim_x, block_dim_y, block_dim_z, block_idx_x, block_idx_y, block_idx_z, grid_dim_x, grid_dim_y,
-        grid_dim_z, thread_idx_x, thread_idx_y, thread_idx_z,
+        grid_dim_z, sync_threads, thread_idx_x, thread_idx_y, thread_idx_z,
     };
 
     /// A number for each of three axes, or of two.

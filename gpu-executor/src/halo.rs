@@ -149,7 +149,10 @@ where
 {
     fn fill_stage(self, halo: &Halo<T, COLUMNS, SIDE>, filling: &mut Filling) {
         let tile = self.raw();
-        assert!(tile.has_surroundings, "the halo reaches outside the part that was awaited");
+        assert!(
+            tile.has_surroundings,
+            "the halo reaches outside the part that was awaited, or its tile starts inside a unit of 16 bytes"
+        );
         if tile.matrix.is_aligned::<T>() {
             halo.load_by_units(tile);
             filling.expect_cp_async(Halo::<T, COLUMNS, SIDE>::BYTES);

@@ -56,42 +56,45 @@ pub mod sync;
 pub mod task;
 pub mod tile;
 
+pub use float8::{F8E4M3, F8E5M2};
 pub use gpu_executor_macros::{Message, Plain, kernel, task};
 pub use half::{bf16, f16};
 pub use halo::Halo;
+pub use heapless;
 #[doc(hidden)]
 pub use memory::{
-    Atomic, AtomicInteger, BlockAtomics, BlockScope, Board, Chunk, Chunks, ClaimedTile, Claims, Counter,
-    DeviceScope, DisjointTiles, Exchange, ExchangeTile, GlobalTile, List, Order, Pairing, Posted, Published,
-    Run, Scope, TensorOutput, TensorTile, ThreadTile, Tickets, TileIndex, Totals, View,
+    Atomic, AtomicInteger, BlockAtomics, BlockScope, Board, Chunk, Chunks, Claimed, ClaimedTile, Claims,
+    ColumnMajor, Counter, Counters, Cut, DeviceScope, DisjointTiles, Exchange, ExchangeTile, GlobalTile,
+    Indexed, Items, List, Order, OutputTile, Pairing, Posted, Published, RowMajor, Run, Scope, TensorOutput,
+    TensorTile, ThreadTile, Tickets, TileIndex, Totals, Uncut, View,
 };
 #[doc(inline)]
 pub use memory::{
-    Atomics, ColumnMajor, Counters, DisjointSlice, Matrix, Output, OutputTile, OutputTiles, RowMajor, Slice,
+    Atomics, ByRows, ByTiles, DisjointSlice, Matrix, Output, OutputTiles, Piece, Region, SharedArray, Slice,
     Staging, Tensor, Tile, TileOrder,
 };
 #[doc(hidden)]
-pub use pipe::{Contents, Gathered, Paired, Picked, PickedTile, Side, Source, Turn, Turns, Value};
+pub use pipe::{Contents, Gathered, Paired, Picked, PickedTile, Row, Side, Slot, Source, Turn, Turns, Value};
 #[doc(inline)]
-pub use pipe::{Pipe, Receiver, Row, Sender, Slot, Stage};
+pub use pipe::{Pipe, Receiver, Sender, Stage};
 #[doc(inline)]
-pub use raw::{Element, Float, Lanes, Message, Plain, Scalar, unroll};
+pub use raw::{Element, Float, Lanes, Message, Plain};
 #[doc(hidden)]
-pub use raw::{Fields, LaneSafe, LaneValue};
+pub use raw::{Factor, Fields, LaneSafe, LaneValue, Number, Scalar, unroll};
 #[cfg(not(target_arch = "nvptx64"))]
 #[doc(inline)]
 pub use task::Kernel;
 #[doc(hidden)]
 pub use task::{
-    Aborted, Answer, Backlog, Caller, Full, JoinHandle, Payload, PerThread, Reply, Request, Serve, Shared,
-    SpawnerShare, Team, Urgent, Work, Worker, urgent,
+    Aborted, Answer, Backlog, Caller, Full, Job, JoinHandle, Payload, PerThread, Reply, Request, Serve,
+    Shared, SpawnerShare, Team, Urgent, Work, Worker, float::GpuFloat, urgent,
 };
 #[doc(inline)]
 pub use task::{
-    Group, Job, Pool, Requests, Roles, Share, Spawner, Task, Warp, Warpgroup, float, float::GpuFloat, fmt,
-    future, thread, time, yield_now,
+    Group, Pool, Requests, Roles, Share, Spawner, Task, Warp, Warpgroup, float, fmt, future, thread, time,
+    yield_now,
 };
 #[doc(inline)]
-pub use tile::{Accumulator, RegisterTile};
+pub use tile::{Accumulator, DenseTile, RegisterTile};
 #[doc(hidden)]
 pub use tile::{Columns, Fragment, InFlight, Operand, Parcel, Product, RowValues, TwoInFlight, Width};

@@ -107,7 +107,7 @@ impl Device {
             let Some(image) = image else { return Self::gpu(0) };
             image.ptx.map_err(|reason| Error::Unavailable(reason.into()))?;
             let device = Self::gpu(0)?;
-            device.check_room(&image).map_err(|error| Error::Unavailable(error.to_string()))?;
+            device.runtime.check_room(&image).map_err(|error| Error::Unavailable(error.to_string()))?;
             Ok(device)
         };
         match backend {
@@ -174,17 +174,6 @@ impl Device {
     /// lowers it, so that a large GPU can stand in for a small one.
     pub fn shared_bytes(&self) -> u32 {
         self.runtime.heap.driver.shared_bytes()
-    }
-
-    pub(crate) fn check_room(&self, image: &Image) -> Result<()> {
-        let (name, needed, most) = (image.name, image.shared_bytes, self.shared_bytes());
-        if needed > most {
-            let (needed, most) = (needed.div_ceil(1024), most / 1024);
-            return invalid(format!(
-                "`{name}` needs {needed} KiB of shared memory, and a block of this GPU has {most}"
-            ));
-        }
-        Ok(())
     }
 
     /// The bytes of all its buffers, mapped ones and this library's own too. One that is dropped counts until the work

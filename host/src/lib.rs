@@ -45,7 +45,7 @@ pub use debug::{SeedFailure, Trace, Tracing, for_each_seed};
 pub use device::{Backend, Device};
 pub use driver::Simulator;
 pub use error::{Cause, Error, Hang, HungTask, Panic, Result};
-pub use launch::{Context, Grid, Input, Inputs, LaunchConfig, Launchable, PerTile};
+pub use launch::{AutoGrid, Context, Grid, Input, Inputs, Instances, LaunchConfig, Launchable, PerTile};
 pub use op::{DeviceFuture, DeviceOp, Graph, Policy, SharedOp, Stream, Zip, value};
 pub use report::Timeline;
 pub use resident::{DevicePool, Lease, Replies, Resident, Serving, Statistics};

@@ -44,9 +44,9 @@ async fn multiply(
 /// `y = relu(x * weights^T)`.
 #[kernel]
 pub fn layer(
-    x: Matrix<bf16>,
-    weights: Matrix<bf16>,
-    y: Output<f32>,
+    #[shape(m, k)] x: Matrix<bf16>,
+    #[shape(n, k)] weights: Matrix<bf16>,
+    #[shape(m, n)] y: Output<f32>,
     #[shared] pipe: Pipe<Slices, 3, Warp, Warpgroup>,
     #[shared] staging: Share<Staging>,
 ) -> impl Roles {

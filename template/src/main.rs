@@ -1,7 +1,7 @@
 //! Launches the kernel, checks what it gives, and writes a timeline.
 
 use gpu_executor::bf16;
-use gpu_host::{Backend, Device, Tracing};
+use gpu_host::{AutoGrid, Backend, Device, Tracing};
 use my_kernels::layer;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -13,7 +13,7 @@ async fn check_layer(device: &Device, [rows, outputs, inputs]: [usize; 3]) -> Re
 
     let on_device = (device.upload((rows, inputs), &x), device.upload((outputs, inputs), &weights));
     let mut y = device.zeros::<f32>((rows, outputs)).await?;
-    device.launch(layer(), device.processors(), (on_device.0, on_device.1, &mut y)).await?;
+    device.launch(layer(), AutoGrid, (on_device.0, on_device.1, &mut y)).await?;
 
     for (at, found) in y.to_host_vec().await?.into_iter().enumerate() {
         let pairs = x[at / outputs * inputs..][..inputs].iter().zip(&weights[at % outputs * inputs..]);

@@ -57,7 +57,12 @@ fn the_tutorial_adds_up_to_the_template() {
     let read = |file: &str| fs::read_to_string(root().join(file)).unwrap();
     let tutorial = read("docs/tutorial.md");
     let template = ["build.rs", "src/lib.rs", "src/main.rs"].map(|file| read(&format!("template/{file}")));
-    assert_eq!(squeezed(&blocks(&tutorial, "rust").collect::<String>()), squeezed(&template.concat()));
+    let (start, last_step) =
+        (tutorial.split_once("## A vector add").unwrap().0, tutorial.split_once("## A pipelined").unwrap().1);
+    assert_eq!(
+        squeezed(&blocks(start, "rust").chain(blocks(last_step, "rust")).collect::<String>()),
+        squeezed(&template.concat())
+    );
 
     let mut manifest = read("template/Cargo.toml");
     for folder in ["gpu-executor", "gpu-executor/build", "host"] {
@@ -82,5 +87,20 @@ fn every_link_leads_somewhere() {
                 path.display()
             );
         }
+    }
+}
+
+#[test]
+fn everyday_kernels_are_short_and_safe() {
+    let kernels = files(&root().join("examples/src/everyday"), "rs");
+    assert_eq!(kernels.len(), 12);
+    for (path, code) in kernels {
+        let body = code.split("\n\n").filter(|part| !part.starts_with("use ")).flat_map(str::lines);
+        let lines = body.filter(|line| !line.trim().starts_with("//")).count();
+        let limit = [("add.rs", 15), ("rms_norm.rs", 30), ("softmax.rs", 35)]
+            .into_iter()
+            .find(|(name, _)| path.ends_with(name));
+        assert!(limit.is_none_or(|(_, limit)| lines <= limit), "{} has {lines} lines", path.display());
+        assert!(!code.contains("unsafe") && !code.contains("raw"), "{}", path.display());
     }
 }

@@ -114,6 +114,10 @@ fn perform(task: Task) -> Result<ExitCode> {
         Task::Lint => {
             run(cargo.command("fmt").args(["--all", "--check"]))?;
             run(cargo.command("fmt").args(["--manifest-path=template/Cargo.toml", "--check"]))?;
+            run(Command::new("rustfmt")
+                .current_dir(root())
+                .args(["--edition=2024", "--check"])
+                .args(template::FIRST_STEPS))?;
             run(cargo.command("clippy").args(["--workspace", "--all-targets", "--", "-Dwarnings"]))?;
             let mut clippy = cargo.toolchain()?.cargo("clippy");
             clippy.current_dir(root()).arg("--lib").arg("--target-dir").arg(target_dir().join("gpu-lint"));
@@ -179,8 +183,11 @@ impl Cargo {
         {
             return self.run("dev", &options, "gpu-demo", arguments);
         }
-        let own =
-            if ["attention", "experts", "llama", "mlp"].contains(&program) { program } else { "kernels" };
+        let own = if ["attention", "everyday", "experts", "llama", "mlp"].contains(&program) {
+            program
+        } else {
+            "kernels"
+        };
         let features =
             format!("--features={own}{}", if may_download(program, arguments) { ",hub" } else { "" });
         self.run("release", &[&options[..], &[&features]].concat(), &format!("gpu-{program}"), arguments)

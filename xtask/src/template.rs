@@ -26,6 +26,8 @@ const PACKAGES: [&str; 9] = [
 ];
 /// The template of the first release, which must go on working unchanged.
 const RELEASED: &str = "tests/released-template";
+/// The tutorial's project before it becomes the template.
+pub const FIRST_STEPS: [&str; 2] = ["tests/tutorial/lib.rs", "tests/tutorial/main.rs"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
@@ -85,6 +87,12 @@ pub fn check(cargo: &Cargo) -> Result<()> {
     try_out(in_project(cargo, &from_packages, "run"), &from_packages)?;
     run(in_project(cargo, &from_packages, "test").args(["--bin", "my-kernels"]))?;
     run(in_project(cargo, &from_packages, "clippy").args(["--all-targets", "--", "-Dwarnings"]))?;
+
+    for file in FIRST_STEPS {
+        fs::copy(root().join(file), from_packages.join(file.replace("tests/tutorial", "src")))?;
+    }
+    run(&mut in_project(cargo, &from_packages, "run"))?;
+    run(in_project(cargo, &from_packages, "clippy").args(["--", "-Dwarnings"]))?;
 
     let url = format!("file://{}", commit_copy(outside.path())?.display());
     new(&Options { folder: from_git.clone(), git: Some(url) })?;

@@ -51,3 +51,28 @@ pub struct TensorMap {
     /// Of a tensor: how many such matrices it has along its first two axes, and the bytes from one to the next.
     pub planes: Option<[(u32, u64); 2]>,
 }
+
+/// How an output is cut into pieces. Its words are those of its matrix, and then [`WORDS`](Self::WORDS) more.
+#[derive(Clone, Copy)]
+pub struct Cutting {
+    pub rows: u32,
+    /// `None` for whole rows.
+    pub columns: Option<u32>,
+    pub taking: Taking,
+}
+
+/// How a piece comes to its block, and so what those words are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Taking {
+    /// [`Cutting::ANY_BLOCK`], and zeros.
+    Dealt,
+    /// The address and length of one word that is zero: the next ticket.
+    Claimed,
+    /// Those of a bit for each piece, which is zero until that has been picked.
+    Indexed,
+}
+
+impl Cutting {
+    pub const WORDS: u32 = 3;
+    pub const ANY_BLOCK: u32 = u32::MAX;
+}

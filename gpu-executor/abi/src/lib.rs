@@ -9,6 +9,7 @@
 #[cfg(not(target_arch = "nvptx64"))]
 extern crate alloc;
 
+mod byte_float;
 pub mod header;
 mod launch;
 mod operands;
@@ -19,7 +20,8 @@ pub mod probe;
 pub mod render;
 pub mod text;
 
-pub use launch::{Shape, TensorMap, control, log};
+pub use byte_float::ByteFloat;
+pub use launch::{Cutting, Shape, Taking, TensorMap, control, log};
 pub use operands::*;
 
 /// Where this crate lies, so that kernels can be built with the same one.

@@ -33,6 +33,20 @@ pub enum Format {
     F32,
     F16,
     Bf16,
+    E4M3,
+    E5M2,
+    I8,
+}
+
+impl Format {
+    /// The size of a number.
+    pub const fn bytes(self) -> u32 {
+        match self {
+            Self::F32 => 4,
+            Self::F16 | Self::Bf16 => 2,
+            Self::E4M3 | Self::E5M2 | Self::I8 => 1,
+        }
+    }
 }
 
 /// What an atomic instruction does to a word.

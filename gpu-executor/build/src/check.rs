@@ -46,7 +46,7 @@ pub struct Report {
     pub stack_bytes: u32,
     /// How much of that a lane stores there for want of registers.
     pub spilled_bytes: u32,
-    /// How many tensor-core instructions (`HGMMA`) it has.
+    /// How many tensor-core instructions (`HGMMA`, `QGMMA` or `IGMMA`) it has.
     pub multiplies: usize,
     /// How many instructions have TMA move a box.
     pub copies: usize,
@@ -108,7 +108,7 @@ fn kernel(tools: &Tools, module: &Path) -> Result<Report> {
         let code = tools.nvdisasm.as_deref().map(|nvdisasm| disassemble(nvdisasm, &cubin)).transpose()?;
         report.multiplies = code
             .as_ref()
-            .map_or(source.matches("wgmma.mma_async").count(), |code| code.matches("HGMMA").count());
+            .map_or(source.matches("wgmma.mma_async").count(), |code| code.matches("GMMA.").count());
         report.problems = tensor_core_problems(report.spilled_bytes, &source, &log, code.as_deref());
     }
     Ok(report)
@@ -131,7 +131,7 @@ fn tensor_core_problems(spilled: u32, source: &str, log: &str, code: Option<&str
     }
     // In a healthy loop only the last multiply of a batch has a scoreboard to wait on. ptxas does not
     // always say when it serializes them.
-    let multiplies = code.unwrap_or_default().lines().filter(|line| line.contains("HGMMA"));
+    let multiplies = code.unwrap_or_default().lines().filter(|line| line.contains("GMMA."));
     let (all, waited) = (multiplies.clone().count(), multiplies.filter(|line| line.contains("gsb")).count());
     if waited * 2 > all || log.contains("serialized") {
         problems.push(

@@ -36,6 +36,22 @@ pub fn described(parameter: &GenericParam) -> TokenStream {
     }
 }
 
+/// The tuple of arguments, with one cut in place of each that depends on the instance. The host supplies all alike.
+pub fn without_cuts(arguments: &TokenStream, generics: &Generics) -> syn::Result<TokenStream> {
+    let mut tuple: syn::TypeTuple = syn::parse2(arguments.clone())?;
+    for argument in &mut tuple.elems {
+        if let syn::Type::Path(path) = argument
+            && let Some(last) = path.path.segments.last_mut().filter(|last| last.ident == "Output")
+            && let syn::PathArguments::AngleBracketed(own) = &mut last.arguments
+            && let Some(cut) = own.args.get_mut(1)
+            && generics.params.iter().any(|parameter| mentions(cut.to_token_stream(), name_of(parameter)))
+        {
+            *cut = syn::parse_quote!(::gpu_executor::ByRows<0>);
+        }
+    }
+    Ok(tuple.into_token_stream())
+}
+
 /// `handle` is the type of each.
 pub fn handles(
     body: &ItemFn,

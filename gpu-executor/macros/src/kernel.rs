@@ -6,19 +6,18 @@ use syn::{Error, ItemFn, ReturnType, parse_quote};
 
 use crate::instances::{self, Instance, name_of};
 use crate::parts::Parts;
-use crate::{built, generic, plain, roles};
+use crate::shape::Shapes;
+use crate::{built, generic, one_role, plain, roles, shape};
 
 pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream> {
-    if let Some(token) = body.sig.asyncness {
-        return Err(Error::new_spanned(
-            token,
-            "a kernel is an ordinary `fn` that returns its roles; its tasks are async",
-        ));
-    }
     let instances = instances::take(options, &mut body)?;
+    if body.sig.asyncness.is_some() {
+        one_role::wrap(&mut body)?;
+    }
+    let shapes = shape::take(&mut body)?;
     let parts =
         match (&body.sig.output, instances.iter().find_map(|instance| instance.warp_registers.as_ref())) {
-            (ReturnType::Default, None) => plain::parts(&body)?,
+            (ReturnType::Default, None) => plain::parts(&mut body)?,
             (ReturnType::Default, Some(registers)) => {
                 return Err(Error::new_spanned(registers, "a kernel without roles has no `warp_registers`"));
             }
@@ -29,9 +28,10 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
 
     let (vis, unsafety, function) = (&body.vis, body.sig.unsafety, &body.sig.ident);
     let Parts { arguments, mode, .. } = &parts;
+    let arguments = generic::without_cuts(arguments, &body.sig.generics)?;
     let (handle, common, errors) = (
         quote!(::gpu_executor::Kernel<#arguments, #mode>),
-        common(body.clone(), &parts),
+        common(body.clone(), &parts, &shapes)?,
         built::errors(function),
     );
     if body.sig.generics.params.is_empty() {
@@ -93,7 +93,14 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
 }
 
 /// What all instances share: `__body`, `__run` which calls that, and what `__Signature` knows of its parameters.
-fn common(mut body: ItemFn, Parts { message, passed, shared, run, call, .. }: &Parts) -> TokenStream {
+fn common(
+    mut body: ItemFn,
+    Parts { message, passed, shared, run, call, has_roles, .. }: &Parts,
+    shapes: &Shapes,
+) -> syn::Result<TokenStream> {
+    let from_host = shapes.arguments(passed);
+    let (shapes, from_host) =
+        (shapes.declare(&body, from_host)?, Vec::from_iter(from_host.iter().map(|(_, kind)| kind)));
     (body.sig.ident, body.vis) = (format_ident!("__body"), syn::Visibility::Inherited);
     body.block.stmts.insert(
         0,
@@ -110,9 +117,12 @@ fn common(mut body: ItemFn, Parts { message, passed, shared, run, call, .. }: &P
         generics.params.iter().map(generic::described),
     );
     let passed: Vec<_> = passed.iter().map(|(_, kind)| kind).collect();
+    // A size that has failed in the GPU's build has been reported, in fewer words than the compiler would use.
+    let shared = if built::has_failed() { &[][..] } else { shared };
+    let bytes = if *has_roles { quote!(shared_bytes) } else { quote!(thread_shared_bytes) };
     let shared =
-        shared.iter().map(|(pattern, kind)| quote!((#pattern, ::gpu_executor::abi::shared_bytes::<#kind>())));
-    quote! {
+        shared.iter().map(|(pattern, kind)| quote!((#pattern, ::gpu_executor::abi::#bytes::<#kind>())));
+    Ok(quote! {
         #[allow(clippy::too_many_arguments, clippy::type_complexity)]
         #body
 
@@ -131,6 +141,11 @@ fn common(mut body: ItemFn, Parts { message, passed, shared, run, call, .. }: &P
             const SHARED: &'static [(&'static str, u32)] = &[#(#shared),*];
             #[cfg(not(target_arch = "nvptx64"))]
             const GENERICS: &'static [(&'static str, ::gpu_executor::abi::Generic)] = &[#(#described),*];
+            #[cfg(not(target_arch = "nvptx64"))]
+            #[allow(clippy::unnecessary_cast)]
+            const SHAPES: &'static [::gpu_executor::abi::shape::Declared] = &[#(#shapes),*];
+            const CUTTINGS: &'static [(u32, ::core::option::Option<::gpu_executor::abi::Cutting>)] =
+                &[#((<#from_host as ::gpu_executor::Message>::WORDS, <#from_host as ::gpu_executor::Message>::CUTTING)),*];
 
             #[cfg(target_arch = "nvptx64")]
             #[inline(always)]
@@ -138,7 +153,7 @@ fn common(mut body: ItemFn, Parts { message, passed, shared, run, call, .. }: &P
                 #(::gpu_executor::abi::declare_argument::<#passed>();)*
             }
         }
-    }
+    })
 }
 
 /// The items of one instance, and what makes its image of them.
@@ -151,8 +166,6 @@ fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStrea
         parts.shared.iter().map(|(pattern, _)| pattern.as_str()).collect::<Vec<_>>().join(", ")
     );
     let code = built::code(function, name, &parts.passed, quote!(#signature::FINGERPRINTS));
-    // A size that has failed in the GPU's build has been reported, in fewer words than the compiler would use.
-    let shared = if built::has_failed() { quote!(&[]) } else { quote!(#signature::SHARED) };
     let gpu = quote!(::core::result::Result<(::gpu_executor::abi::Ptx, [u32; 4]), &'static str>);
     let items = quote! {
         struct __Kernel;
@@ -160,7 +173,7 @@ fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStrea
         impl ::gpu_executor::abi::Instance for __Kernel {
             const NAME: &'static str = #name;
             const WARP_REGISTERS: u32 = #warp_registers;
-            const SHARED: &'static [(&'static str, u32)] = #shared;
+            const SHARED: &'static [(&'static str, u32)] = #signature::SHARED;
         }
 
         // Only the crate that is being built has entries, not those that it depends on.
@@ -184,13 +197,15 @@ fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStrea
         #[cfg(not(target_arch = "nvptx64"))]
         impl ::gpu_executor::abi::Built for __Kernel {
             const GENERICS: &'static [(&'static str, ::gpu_executor::abi::Generic)] = #signature::GENERICS;
+            const SHAPES: &'static [::gpu_executor::abi::shape::Declared] = #signature::SHAPES;
+            const CUTTINGS: &'static [(u32, ::core::option::Option<::gpu_executor::abi::Cutting>)] = #signature::CUTTINGS;
             const PATTERN: &'static str = #pattern;
             const GPU: #gpu = __GPU;
         }
     };
     let image = match parts.has_roles {
-        true => quote!(::gpu_executor::abi::Image::with_roles::<__Kernel, _, _, _>(__entry, #run)),
-        false => quote!(::gpu_executor::abi::Image::plain::<__Kernel, _>(__entry, #run)),
+        true => quote!(::gpu_executor::abi::Image::with_roles::<__Kernel, _, _, _, _>(__entry, #run)),
+        false => quote!(::gpu_executor::abi::Image::plain::<__Kernel, _, _>(__entry, #run)),
     };
     (items, image)
 }

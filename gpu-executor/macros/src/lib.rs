@@ -6,20 +6,25 @@ mod generic;
 mod instances;
 mod kernel;
 mod message;
+mod one_role;
 mod parts;
 mod plain;
 mod roles;
+mod shape;
 mod task;
 
 use proc_macro::TokenStream;
 use syn::parse::Parser;
 use syn::parse_macro_input;
 
-/// Makes a kernel of a function that returns its roles.
+/// Makes a kernel of an `async fn`, or of a function that returns its roles.
+///
+/// An `async fn` is the one task of each block. Its first parameter is that task's `Warp` or `Warpgroup`.
 ///
 /// | Parameter | Comes from |
 /// |---|---|
 /// | `x: T` | The host. `T` is a `Message`. |
+/// | `#[shape(m, n <= N)] x: T` | The host, which checks the axes: names, `_`, arithmetic, or a name with a bound. |
 /// | `#[shared] x: T` | The block's shared memory, laid out at compile time. |
 /// | `#[requests] x: Share<Requests<Q, A>>` | The host, one request after another: the kernel is resident. |
 ///

@@ -70,15 +70,25 @@ fn outline(input: &DeriveInput) -> String {
     }
 }
 
+/// Whether the type has a destructor of its own. Those of its fields may do nothing, as that of a `heapless::Vec` of numbers.
+fn drops() -> TokenStream {
+    quote!({
+        #[allow(unused_imports)]
+        use ::gpu_executor::abi::NoDestructor as _;
+        ::gpu_executor::abi::Destructor::<Self>::EXISTS
+    })
+}
+
 fn of_struct(fields: &Fields, whole: bool, owned: bool) -> TokenStream {
     let members: Vec<_> = fields.members().collect();
     let types: Vec<_> =
         fields.iter().map(|syn::Field { ty, .. }| quote!(<#ty as ::gpu_executor::Message>)).collect();
+    let drops = drops();
     let wire = if whole { quote!(Self) } else { quote!(::gpu_executor::Fields<(#(#types::Wire,)*)>) };
     quote! {
         type Wire = #wire;
         const WORDS: u32 = 0 #(+ #types::WORDS)*;
-        const COPY: bool = !#owned && !::core::mem::needs_drop::<Self>() #(&& #types::COPY)*;
+        const COPY: bool = !#owned && !#drops #(&& #types::COPY)*;
 
         fn encode(&self, _put: &mut impl FnMut(u32)) {
             #(#types::encode(&self.#members, _put);)*
@@ -123,6 +133,7 @@ fn of_enum(data: &DataEnum) -> syn::Result<TokenStream> {
         lens.push(len);
         copies.extend(types);
     }
+    let drops = drops();
     Ok(quote! {
         type Wire = Self;
         const WORDS: u32 = {
@@ -130,7 +141,7 @@ fn of_enum(data: &DataEnum) -> syn::Result<TokenStream> {
             #(if #lens > longest { longest = #lens; })*
             longest
         };
-        const COPY: bool = !::core::mem::needs_drop::<Self>() #(&& #copies::COPY)*;
+        const COPY: bool = !#drops #(&& #copies::COPY)*;
 
         fn encode(&self, put: &mut impl FnMut(u32)) {
             match self { #(#encodes)* }

@@ -19,3 +19,7 @@ pub struct Parts {
     pub enter: TokenStream,
     pub has_roles: bool,
 }
+
+pub fn take_attribute(input: &mut syn::PatType, name: &str) -> bool {
+    input.attrs.extract_if(.., |attribute| attribute.path().is_ident(name)).count() > 0
+}

@@ -3,7 +3,7 @@
 use quote::{ToTokens, format_ident, quote};
 use syn::{Error, FnArg, ItemFn, PatType, parse_quote};
 
-use crate::parts::Parts;
+use crate::parts::{Parts, take_attribute};
 
 pub fn parts(body: &mut ItemFn) -> syn::Result<Parts> {
     let (mut arguments, mut shared, mut requests) = (Parameters::default(), Parameters::default(), None);
@@ -63,8 +63,4 @@ impl Parameters {
         self.names.push(name.clone());
         self.types.push((*input.ty).clone());
     }
-}
-
-fn take_attribute(input: &mut PatType, name: &str) -> bool {
-    input.attrs.extract_if(.., |attribute| attribute.path().is_ident(name)).count() > 0
 }

@@ -255,3 +255,18 @@ fn a_lane_that_panics_waits_for_no_mma_until_its_task_has_voted() {
         "{far}"
     );
 }
+
+#[test]
+fn the_barrier_of_an_only_warpgroup_has_a_fixed_number() {
+    let kernel = |warps| {
+        format!(
+            ".func leave() .noreturn {{ exit; }}
+        .visible .entry one() {{
+            // gpu-executor-kernel 256 1024 {warps} 0 leave finish
+            bar.sync %r1, 128; bar.red.and.pred %p1, %r1, 128, %p2; ret;
+        }}"
+        )
+    };
+    let barriers = |warps| split(&kernel(warps)).unwrap()[0].1.matches(" 1, 128").count();
+    assert_eq!((barriers(4), barriers(8)), (2, 0));
+}

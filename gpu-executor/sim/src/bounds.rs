@@ -32,7 +32,8 @@ impl Exposure {
         check(address, bytes as u64, true);
         let own = Arc::downgrade(self.0.get_or_insert_default());
         let earlier = machine::with(|machine| {
-            let earlier = machine.warp().exposed.entry(address).or_default();
+            let warp = machine.warp();
+            let earlier = warp.exposed.entry((warp.thread, address)).or_default();
             if earlier.strong_count() == 0 {
                 *earlier = own.clone();
             }

@@ -9,6 +9,7 @@
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
 mod bounds;
+mod failure;
 mod in_flight;
 pub mod instructions;
 mod lent;
@@ -21,9 +22,10 @@ mod settings;
 mod spin;
 mod tables;
 
+pub use failure::Failure;
 pub use lent::Lent;
 pub use machine::maybe_switch;
 pub use panic::panic_with;
-pub use scheduler::{Failure, run};
+pub use scheduler::run;
 pub use settings::{Grid, Options};
 pub use tables::{Tables, WarpState, epoch};

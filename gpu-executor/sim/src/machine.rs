@@ -2,20 +2,25 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
+use std::panic::Location;
 use std::ptr::NonNull;
 use std::sync::Weak;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corosensei::Yielder;
+use corosensei::stack::DefaultStack;
 
 use crate::in_flight::{Load, Product, Store, Unit};
 use crate::lent::Bounds;
 use crate::race::Races;
+use crate::race::threads::Accesses;
 use crate::spin::Spin;
 use crate::tables::Cursor;
-use crate::{Grid, Options};
+use crate::{Failure, Grid, Options};
 use gpu_executor_abi::control;
+
+pub const STACK_BYTES: usize = 4 << 20;
 
 /// Why a warp gave up the CPU.
 pub enum Pause {
@@ -42,6 +47,10 @@ pub struct Machine {
     pub changes: u64,
     pub loads: Vec<Load>,
     pub races: Option<Races>,
+    /// What the checks of a plain kernel's threads have found.
+    pub failure: Option<Failure>,
+    /// Those of such threads that have ended.
+    pub spare_stacks: Vec<DefaultStack>,
     pub spin: Spin,
     /// How many warps a deadline must not end just now.
     pub protected: u32,
@@ -53,6 +62,8 @@ pub struct Machine {
 pub struct Block {
     pub index: u32,
     pub shared: Vec<u8>,
+    /// In a plain kernel, for each of those bytes.
+    pub accesses: Vec<Accesses>,
     pub warps: Vec<Warp>,
     /// The block's barrier, then one for each warpgroup.
     pub barriers: [Barrier; 9],
@@ -67,8 +78,10 @@ pub struct Warp {
     pub alarm: Option<u64>,
     /// In a plain kernel, the thread of the block that is running.
     pub thread: Option<u32>,
-    /// The buffers to which that thread has taken references, by their addresses.
-    pub exposed: BTreeMap<u64, Weak<()>>,
+    /// The barrier that it has just come to.
+    pub barrier: Option<&'static Location<'static>>,
+    /// The buffers to which threads have taken references, by thread and address.
+    pub exposed: BTreeMap<(Option<u32>, u64), Weak<()>>,
     pub cursor: Cursor,
     /// How often it has come to the barrier of its pair of blocks.
     pub meetings: u32,
@@ -83,9 +96,10 @@ pub struct Warp {
 }
 
 impl Warp {
-    /// Whether a reference to global memory may still exist.
-    pub fn exposes(&self) -> bool {
-        self.exposed.values().any(|exposure| exposure.strong_count() > 0)
+    /// Whether a reference to global memory may still exist that this thread has taken, or with `None` any.
+    pub fn exposes(&self, thread: Option<u32>) -> bool {
+        let range = (thread, 0)..=(thread.or(Some(u32::MAX)), u64::MAX);
+        self.exposed.range(range).any(|(_, exposure)| exposure.strong_count() > 0)
     }
 }
 
@@ -204,6 +218,8 @@ pub fn pause(why: Pause) {
     let yielder = with(|machine| machine.warp().yielder).expect("a running warp has a yielder");
     // SAFETY: the yielder lies on the stack of the current warp's coroutine, which is running this code.
     unsafe { &*yielder }.suspend(why);
+    // In a plain kernel, other threads have had theirs there.
+    with(|machine| machine.warp().yielder = Some(yielder));
 }
 
 /// Runs `f` with the partner as the current block.

@@ -10,13 +10,12 @@ use gpu_executor_abi::{control, log};
 
 use crate::instructions::copy;
 use crate::lent::Bounds;
-use crate::machine::{self, Block, Machine, Pause};
+use crate::machine::{self, Block, Machine, Pause, STACK_BYTES};
 use crate::panic::{self, Caught};
 use crate::race::Races;
 use crate::spin::Spin;
-use crate::{Grid, Options, WarpState, probe};
+use crate::{Failure, Grid, Options, WarpState, probe};
 
-const STACK_BYTES: usize = 4 << 20;
 /// The simulated time that a warp takes from one switch to the next.
 const STEP_NS: u64 = 20;
 /// Under half of the seeds, one switch in so many holds its warp up, for up to this many steps. With turns that are
@@ -25,24 +24,6 @@ const STALL: (u32, u64) = (32, 256);
 
 /// Where warps are not shuffled, one that spins must still let the others run.
 const STEADY_ODDS: u32 = 1024;
-
-/// Why a simulated kernel did not finish.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Failure {
-    /// A warp panicked.
-    Panic { file: String, line: u32, message: String, block: u32, warp: u32 },
-    /// Every warp waits, and nothing is on its way.
-    Deadlock,
-    /// The same, but for those that spin. Holds the tables of a while before.
-    Spinning(Vec<WarpState>),
-    /// The race checks found this.
-    Race(String),
-    /// A thread has leaked an output of which it took references. They last for ever, and so must that memory.
-    Leaked,
-    /// Anything else, in words.
-    Other(String),
-}
 
 struct Thread {
     coroutine: Coroutine<(), Pause, Result<(), Caught>>,
@@ -72,6 +53,8 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
         switch_odds,
         grid,
         races: options.checks.then(|| Races::new(log..log + u64::from(log::LEN) * 4)),
+        failure: None,
+        spare_stacks: Vec::new(),
         spin: Spin::new(),
         protected: 0,
         leave: || (),
@@ -87,6 +70,7 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
         let mut scheduler =
             Scheduler { grid, entry: Rc::new(entry), threads: Vec::new(), started: 0, earlier: None, stalls };
         let result = scheduler.run(resident, landing_odds);
+        let result = machine::with(|machine| machine.failure.take()).map_or(result, Err);
         // Whatever else went wrong may have followed from it.
         let race = machine::with(|machine| machine.races.as_mut().and_then(|races| races.found.take()));
         while let Some(thread) = scheduler.threads.pop() {
@@ -95,7 +79,7 @@ pub fn run(grid: Grid, options: Options, parts: &[Part], entry: impl Fn() + 'sta
         let mut warps = machine::with(|machine| std::mem::take(&mut machine.blocks))
             .into_iter()
             .flat_map(|block| block.warps);
-        if warps.any(|warp| warp.exposes()) {
+        if warps.any(|warp| warp.exposes(None)) {
             return Err(Failure::Leaked);
         }
         race.map_or(result, |race| Err(Failure::Race(race.describe(parts))))
@@ -164,6 +148,7 @@ impl Scheduler {
     fn must_stop() -> bool {
         machine::with(|machine| {
             (machine.is_overdue() && machine.protected == 0)
+                || machine.failure.is_some()
                 || machine.races.as_ref().is_some_and(|races| races.found.is_some())
         })
     }
@@ -191,6 +176,7 @@ impl Scheduler {
             index: self.started,
             // Shared memory starts dirty. These bytes are a NaN in every float format.
             shared: vec![0xff; self.grid.shared_bytes as usize],
+            accesses: Vec::new(),
             warps: (0..self.grid.warps).map(|_| Default::default()).collect(),
             barriers: Default::default(),
         };

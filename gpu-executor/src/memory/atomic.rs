@@ -6,6 +6,7 @@ use core::ops::Deref;
 use crate::raw::arch::{self, Lanes, Update, Word, atomic, global, shared};
 use crate::raw::message::fingerprint;
 use crate::raw::{RawSlice, Words};
+use crate::task::plain::ThreadShared;
 use crate::task::{Place, Size, group};
 use crate::{Caller, LaneSafe, Message, Scalar, Shared, fmt};
 
@@ -258,6 +259,15 @@ unsafe impl<T: Atomic, const N: u32> Shared for BlockAtomics<T, N> {
     }
 
     fn init(place: Place) {
-        place.zero(Self::SIZE);
+        place.zero(<Self as Shared>::SIZE);
+    }
+}
+
+impl<T: Atomic, const N: u32> ThreadShared for BlockAtomics<T, N> {
+    const SIZE: Size = <Self as Shared>::SIZE;
+    const IS_ZEROED: bool = true;
+
+    fn at(place: Place) -> Self {
+        Shared::at(place)
     }
 }

@@ -45,6 +45,7 @@ impl<T: Element> Exchange<T> {
     /// Takes on a tile of 64 x `N`. The indices count such tiles. If two tasks start to publish the same tile,
     /// the second one panics, and writes nothing.
     pub fn claim<const N: u32>(self, _: Warpgroup, row: u32, column: u32) -> ExchangeTile<T, N> {
+        const { assert!(N.is_multiple_of(SIDE), "a tile of an exchange has a multiple of 64 columns") };
         probe::hold(Kind::Claimed, self.flags.offset(0), corner(row, column.wrapping_mul(N / SIDE)));
         ExchangeTile { exchange: self, place: self.matrix.tile(row, column), stays: PhantomData }
     }

@@ -66,6 +66,24 @@ impl<T: Element, O: Order> Matrix<T, O> {
         }
     }
 
+    /// The tile whose first element is at this row and column. TMA loads it if that lies a multiple of 16 bytes into a row in memory.
+    pub fn tile_at<const ROWS: u32, const COLUMNS: u32>(
+        self,
+        row: u32,
+        column: u32,
+    ) -> GlobalTile<T, ROWS, COLUMNS, O> {
+        let (top, left) = O::stored(row.min(1 << 31), column.min(1 << 31));
+        // Otherwise it is an aligned tile of an unaligned matrix.
+        let (shift, RawMatrix { map, columns, .. }) = (left % (16 / T::BYTES), self.raw);
+        let (address, map) = (self.locate(0, shift).1, if shift == 0 { map } else { 0 });
+        let matrix = Self {
+            raw: RawMatrix { address, map, columns: columns.saturating_sub(shift), ..self.raw },
+            ..self
+        };
+        let (row, column) = O::stored(top, left - shift);
+        GlobalTile { matrix, row, column, is_shared: false, has_surroundings: shift == 0 }
+    }
+
     /// Reads the element at each lane's row and column.
     pub fn gather(self, at: Lanes<(u32, u32)>) -> Lanes<T> {
         arch::per_lane(|lane| self.get(at.at(lane).0, at.at(lane).1))

@@ -1,14 +1,20 @@
 //! Views of global and shared memory, and who owns an output.
 
+pub(crate) mod array;
 mod atomic;
 mod board;
 mod counter;
+mod cut;
 pub(crate) mod exchange;
 mod list;
 mod matrix;
 mod order;
-mod output;
+pub(crate) mod output;
+mod piece;
+mod region;
 mod schedule;
+#[cfg(not(target_arch = "nvptx64"))]
+mod shapes;
 mod slice;
 pub(crate) mod store;
 mod tensor;
@@ -18,14 +24,18 @@ mod tickets;
 mod tile;
 mod totals;
 
+pub use array::{Items, SharedArray};
 pub use atomic::{Atomic, AtomicInteger, Atomics, BlockAtomics, BlockScope, DeviceScope, Scope};
 pub use board::{Board, Posted};
 pub use counter::{Counter, Counters};
+pub use cut::{ByRows, ByTiles, Claimed, Cut, Indexed, Uncut};
 pub use exchange::{Exchange, ExchangeTile, Published};
 pub use list::List;
 pub use matrix::{GlobalTile, Matrix};
 pub use order::{ColumnMajor, Order, RowMajor};
 pub use output::{Output, OutputTile, OutputTiles};
+pub use piece::Piece;
+pub use region::Region;
 pub use schedule::{Pairing, TileIndex, TileOrder};
 pub use slice::{Chunk, Chunks, DisjointSlice, Run, Slice};
 pub use store::Staging;

@@ -2,19 +2,51 @@
 
 use core::marker::PhantomData;
 
-use super::{GlobalTile, Matrix, Pairing, TileIndex, TileOrder};
+use gpu_executor_abi::Cutting;
+
+use super::{Cut, GlobalTile, Matrix, Pairing, TileIndex, TileOrder, Uncut};
+use crate::raw::message::fingerprint;
 use crate::raw::{RawMatrix, arch, header};
 use crate::task::Owned;
 use crate::{Element, Group, Message, Share, Warpgroup};
 
 /// A matrix that this kernel writes.
-#[derive(Message)]
-#[message(owned)]
-pub struct Output<T: Element> {
+///
+/// `C` says how it is [`Cut`] into [`pieces`](Self::pieces), each of which one task owns. Without one, the kernel's body
+/// [`deal`](Self::deal)s it in the tensor cores' tiles.
+pub struct Output<T: Element, C: Cut = Uncut> {
     pub(crate) matrix: Matrix<T>,
+    pub(super) cut: C,
 }
 
-impl<T: Element> Output<T> {
+/// What the host supplies for an [`Output`] with any cut: the instances of a kernel can differ in that.
+pub struct CutOutput<T>(PhantomData<T>);
+
+// SAFETY: the words are those of its fields.
+unsafe impl<T: Element, C: Cut> Message for Output<T, C> {
+    type Wire = C::Supplied<Output<T>, CutOutput<T>>;
+    const WORDS: u32 = <(Matrix<T>, C)>::WORDS;
+    const COPY: bool = false;
+    const FINGERPRINT: u64 = fingerprint("Output", &[<(Matrix<T>, C)>::FINGERPRINT]);
+    const CUTTING: Option<Cutting> = C::PIECES;
+
+    fn encode(&self, put: &mut impl FnMut(u32)) {
+        self.matrix.encode(put);
+        self.cut.encode(put);
+    }
+
+    unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self { matrix: Matrix::decode(next), cut: C::decode(next) } }
+    }
+
+    unsafe fn arrive(&self, is_late: bool) {
+        // SAFETY: the caller's promise.
+        unsafe { self.matrix.arrive(is_late) };
+    }
+}
+
+impl<T: Element, C: Cut> Output<T, C> {
     /// How many rows it has.
     pub fn rows(&self) -> u32 {
         self.matrix.rows()
@@ -24,7 +56,9 @@ impl<T: Element> Output<T> {
     pub fn columns(&self) -> u32 {
         self.matrix.columns()
     }
+}
 
+impl<T: Element> Output<T> {
     /// A static tile scheduler: cuts the matrix into tiles of `64 * PARTS` rows and `N` columns, and deals them to the blocks.
     ///
     /// Share `i` gets rows `64 * i..64 * (i + 1)` of each of its block's tiles. The order is for roles

@@ -18,6 +18,11 @@ pub struct Slice<T: Scalar> {
 }
 
 impl<T: Scalar> Slice<T> {
+    /// No task may write these elements.
+    pub(super) fn over(raw: RawSlice) -> Self {
+        Self { raw, kind: PhantomData }
+    }
+
     /// How many elements it has.
     pub fn len(self) -> u32 {
         self.raw.len()

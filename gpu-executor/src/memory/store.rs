@@ -93,6 +93,11 @@ fn store_by_lanes<T: Element>(matrix: Matrix<T>, from: u32, top: u32, left: u32,
             unsafe {
                 if T::BYTES == 4 {
                     global::store_if(inside, address, word);
+                } else if T::BYTES == 1 {
+                    unroll::<_, 4>(|byte| {
+                        let (inside, address) = matrix.locate(top + row, column + byte as u32);
+                        global::store_bits_if(inside, address, 1, (word >> (8 * byte)).into());
+                    });
                 } else {
                     let (next_inside, next_address) = matrix.locate(top + row, column + 1);
                     global::store_half_if(inside, address, word);

@@ -7,11 +7,10 @@ use core::hint::select_unpredictable;
 use core::marker::PhantomData;
 
 use super::{Order, RowMajor};
+use crate::Element;
 use crate::raw::arch::{self, BOX_ROWS, BOX_WIDTH, Lanes, shared, swizzle};
-use crate::{Element, Float};
 
-/// `ROWS` x `COLUMNS` elements in a stage. Both are multiples of 64, except that with 32-bit elements a row in
-/// memory can be a multiple of 32.
+/// `ROWS` x `COLUMNS` elements in a stage. In memory it has a multiple of 8 rows, each of a multiple of 128 bytes.
 pub struct Tile<T, const ROWS: u32, const COLUMNS: u32, O = RowMajor> {
     pub(crate) address: u32,
     pub(crate) kinds: PhantomData<(T, O, *const ())>,
@@ -24,13 +23,19 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Tile<T, ROWS, CO
         View { address: self.address, panel_bytes, origin: (0, 0), kinds: PhantomData }
     }
 
-    /// Part `index` of the tile, cut into parts of `N` rows. `N` is 1 or a multiple of 64.
+    /// Part `index` of the tile, cut into parts of `N` rows. `N` is 1 or a multiple of 8, and in a column-major tile of 128 bytes.
     ///
     /// # Panics
     ///
     /// If the tile has no such part.
     pub fn rows<const N: u32>(&self, index: u32) -> View<'_, T, N, COLUMNS, O> {
-        const { assert!(N == 1 || N.is_multiple_of(BOX_ROWS), "a part has 1 row, or a multiple of 64") };
+        const {
+            let step = if O::COLUMN_MAJOR { BOX_WIDTH / T::BYTES } else { 8 };
+            assert!(
+                N == 1 || N.is_multiple_of(step),
+                "a part has 1 row or a multiple of 8, and in a column-major tile of 128 bytes"
+            );
+        };
         assert!(index < ROWS / N, "the tile has no such rows");
         let View { address, panel_bytes, .. } = self.view();
         View { address, panel_bytes, origin: O::stored(index * N, 0), kinds: PhantomData }
@@ -82,7 +87,7 @@ impl<'a, T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> View<'a, T, 
         self.address + byte / BOX_WIDTH * self.panel_bytes + swizzle(row, byte % BOX_WIDTH)
     }
 
-    /// Calls `f` with the address of each box, and its first row and column as they lie in memory. It goes down, then across.
+    /// Calls `f` with the address of each whole box, and its first row and column as they lie in memory. It goes down, then across.
     #[inline]
     pub(crate) fn each_box(self, mut f: impl FnMut(u32, u32, u32)) {
         let (rows, columns) = O::stored(ROWS, COLUMNS);
@@ -95,7 +100,18 @@ impl<'a, T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> View<'a, T, 
         }
     }
 
-    /// The `wgmma` descriptor of each run of 16 columns, by its first.
+    /// The same for the rows that are left below those, as one short box in each panel.
+    #[inline]
+    pub(crate) fn each_short_box(self, mut f: impl FnMut(u32, u32, u32)) {
+        let (rows, columns) = O::stored(ROWS, COLUMNS);
+        for panel in 0..columns * T::BYTES / BOX_WIDTH {
+            let (row, column) = (rows / BOX_ROWS * BOX_ROWS, panel * BOX_WIDTH / T::BYTES);
+            let (logical_row, logical_column) = O::stored(row, column);
+            f(self.address(logical_row, logical_column), row, column);
+        }
+    }
+
+    /// The `wgmma` descriptor of each 32 bytes of its rows, by their first column.
     #[inline]
     pub fn descriptors(self) -> impl Fn(u32) -> u64 + use<T, ROWS, COLUMNS, O> {
         const SWIZZLE_128: u64 = 1 << 62;
@@ -114,22 +130,28 @@ impl<'a, T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> View<'a, T, 
     #[inline]
     pub(crate) fn get(self, row: u32, column: u32) -> T {
         let address = self.address(row, column);
-        T::from_word(if T::BYTES == 2 { shared::load_half(address) } else { shared::load(address) })
+        T::from_word(match T::BYTES {
+            1 => shared::load_byte(address),
+            2 => shared::load_half(address),
+            _ => shared::load(address),
+        })
     }
 }
 
-impl<T: Float, const ROWS: u32, const COLUMNS: u32, O: Order> View<'_, T, ROWS, COLUMNS, O> {
-    /// Reads four neighbours in a row: a multiple of 8 rows below `row`, and in one of the four runs from
+impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> View<'_, T, ROWS, COLUMNS, O> {
+    /// Reads four neighbours in a row of `f32`: a multiple of 8 rows below `row`, and in one of the four runs from
     /// `column` on, which is a multiple of 16. Called by a lane.
     #[inline]
     pub(crate) fn fours(self, row: u32, column: u32) -> impl Fn(u32, u32) -> [f32; 4] {
         // The compiler does not find that all the addresses follow from this one.
         let first = self.address(row, column);
         move |down, run| {
-            if T::BYTES == 4 && !O::COLUMN_MAJOR {
+            if !O::COLUMN_MAJOR {
                 shared::load_four((first ^ (run * 16)) + down * BOX_WIDTH).map(f32::from_bits)
             } else {
-                [0, 1, 2, 3].map(|offset| self.get(row + down, column + run * 4 + offset).widen())
+                [0, 1, 2, 3].map(|offset| {
+                    f32::from_bits(self.get(row + down, column + run * 4 + offset).to_raw() as u32)
+                })
             }
         }
     }

@@ -6,7 +6,7 @@
 use core::hint::select_unpredictable;
 use core::ops::Deref;
 
-use super::load::load_by_lanes;
+use super::load::{load_by_lanes, load_parts};
 use crate::pipe::Filling;
 use crate::raw::arch::{self, Lanes, copy, swizzle};
 use crate::task::{Place, Size};
@@ -57,11 +57,12 @@ pub struct PickedTile<T, const COLUMNS: u32> {
     left: u32,
 }
 
-/// A [`Tile`] of 64 rows in a stage, which can be filled from [`Picked`] rows too.
-pub struct Gathered<T, const COLUMNS: u32>(Tile<T, 64, COLUMNS>);
+/// A [`Tile`] in a stage that can also be filled from parts of any multiple of 8 rows, such as pages. With 64 rows, it can be
+/// filled from [`Picked`] ones.
+pub struct Gathered<T, const COLUMNS: u32, const ROWS: u32 = 64>(Tile<T, ROWS, COLUMNS>);
 
-impl<T, const COLUMNS: u32> Deref for Gathered<T, COLUMNS> {
-    type Target = Tile<T, 64, COLUMNS>;
+impl<T, const COLUMNS: u32, const ROWS: u32> Deref for Gathered<T, COLUMNS, ROWS> {
+    type Target = Tile<T, ROWS, COLUMNS>;
 
     fn deref(&self) -> &Self::Target {
         &self.0
@@ -69,8 +70,8 @@ impl<T, const COLUMNS: u32> Deref for Gathered<T, COLUMNS> {
 }
 
 // SAFETY: it only reads its own bytes, and only while it is borrowed.
-unsafe impl<T: Element, const COLUMNS: u32> Contents for Gathered<T, COLUMNS> {
-    const SIZE: Size = Tile::<T, 64, COLUMNS>::SIZE;
+unsafe impl<T: Element, const COLUMNS: u32, const ROWS: u32> Contents for Gathered<T, COLUMNS, ROWS> {
+    const SIZE: Size = Tile::<T, ROWS, COLUMNS>::SIZE;
     const COPY: bool = true;
     const UNFENCED: bool = true;
 
@@ -80,11 +81,20 @@ unsafe impl<T: Element, const COLUMNS: u32> Contents for Gathered<T, COLUMNS> {
 }
 
 // SAFETY: it writes all that will be read, and tells `filling` of its copies.
-unsafe impl<T: Element, const COLUMNS: u32> Source<Gathered<T, COLUMNS>, Warp>
-    for GlobalTile<T, 64, COLUMNS>
+unsafe impl<T: Element, const COLUMNS: u32, const ROWS: u32> Source<Gathered<T, COLUMNS, ROWS>, Warp>
+    for GlobalTile<T, ROWS, COLUMNS>
 {
-    fn fill_stage(self, stage: &Gathered<T, COLUMNS>, filling: &mut Filling) {
-        self.load(None, stage, filling);
+    fn fill_stage(self, stage: &Gathered<T, COLUMNS, ROWS>, filling: &mut Filling) {
+        self.load(None, stage.view(), filling);
+    }
+}
+
+// SAFETY: it writes all that will be read, and tells `filling` of its copies.
+unsafe impl<T: Element, const COLUMNS: u32, const ROWS: u32, const PART: u32, const PARTS: usize>
+    Source<Gathered<T, COLUMNS, ROWS>, Warp> for [GlobalTile<T, PART, COLUMNS>; PARTS]
+{
+    fn fill_stage(self, stage: &Gathered<T, COLUMNS, ROWS>, filling: &mut Filling) {
+        load_parts(self, stage, filling);
     }
 }
 
@@ -97,7 +107,9 @@ unsafe impl<T: Element, const COLUMNS: u32> Source<Gathered<T, COLUMNS>, Warp> f
             filling.expect_cp_async(64 * COLUMNS * T::BYTES);
         } else {
             let source = |row| arch::broadcast(if row < 32 { picked.rows[0] } else { picked.rows[1] }, row);
-            stage.view().each_box(|to, _, column| load_by_lanes(picked.matrix, to, source, left + column));
+            stage
+                .view()
+                .each_box(|to, _, column| load_by_lanes(picked.matrix, (to, 64), source, left + column));
         }
     }
 }

@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 use crate::pipe::Filling;
 use crate::raw::arch::{self, BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, Lane, copy, pair, shared, swizzle};
 use crate::task::{Place, Size};
-use crate::{Contents, Element, GlobalTile, Matrix, Order, Source, TensorTile, Tile, Warp, unroll};
+use crate::{Contents, Element, GlobalTile, Matrix, Order, Source, TensorTile, Tile, View, Warp, unroll};
 
 // SAFETY: it only reads its own bytes, and only while it is borrowed.
 unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Contents
@@ -15,20 +15,19 @@ unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Contents
     const SIZE: Size = {
         let (rows, columns) = if O::COLUMN_MAJOR { (COLUMNS, ROWS) } else { (ROWS, COLUMNS) };
         const_panic::concat_assert!(
-            rows.is_multiple_of(BOX_ROWS)
-                && (columns * T::BYTES).is_multiple_of(BOX_WIDTH)
-                && ROWS * COLUMNS > 0,
+            rows.is_multiple_of(8) && (columns * T::BYTES).is_multiple_of(BOX_WIDTH) && ROWS * COLUMNS > 0,
             "a tile cannot be ",
             ROWS,
             " x ",
             COLUMNS,
-            ": in memory it needs a multiple of 64 rows, each of a multiple of ",
+            ": in memory it needs a multiple of 8 rows, each of a multiple of ",
             BOX_WIDTH / T::BYTES,
             " elements"
         );
         Size::tiles(ROWS * COLUMNS * T::BYTES)
     };
     const COPY: bool = true;
+    const UNFENCED: bool = !(if O::COLUMN_MAJOR { COLUMNS } else { ROWS }).is_multiple_of(BOX_ROWS);
 
     fn at(place: Place) -> Self {
         Self { address: place.tiles, kinds: PhantomData }
@@ -40,7 +39,7 @@ unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32> Source<Tile<T, ROWS
     for TensorTile<T, ROWS, COLUMNS>
 {
     fn fill_stage(self, tile: &Tile<T, ROWS, COLUMNS>, filling: &mut Filling) {
-        self.tile.load(Some(self.plane), tile, filling);
+        self.tile.load(Some(self.plane), tile.view(), filling);
     }
 }
 
@@ -49,35 +48,99 @@ unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Source<Ti
     for GlobalTile<T, ROWS, COLUMNS, O>
 {
     fn fill_stage(self, tile: &Tile<T, ROWS, COLUMNS, O>, filling: &mut Filling) {
-        self.load(None, tile, filling);
+        self.load(None, tile.view(), filling);
     }
+}
+
+// SAFETY: it writes all that will be read, and tells `filling` of its copies.
+unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, const PART: u32, const PARTS: usize>
+    Source<Tile<T, ROWS, COLUMNS>, Warp> for [GlobalTile<T, PART, COLUMNS>; PARTS]
+{
+    fn fill_stage(self, tile: &Tile<T, ROWS, COLUMNS>, filling: &mut Filling) {
+        const {
+            assert!(
+                PART.is_multiple_of(BOX_ROWS) || Tile::<T, ROWS, COLUMNS>::UNFENCED,
+                "parts that are no multiple of 64 rows are copied by lanes: fill a `Gathered` stage from them"
+            )
+        };
+        load_parts(self, tile, filling);
+    }
+}
+
+/// Fills a tile from the top down.
+#[inline]
+pub(super) fn load_parts<
+    T: Element,
+    const ROWS: u32,
+    const COLUMNS: u32,
+    const PART: u32,
+    const PARTS: usize,
+>(
+    parts: [GlobalTile<T, PART, COLUMNS>; PARTS],
+    tile: &Tile<T, ROWS, COLUMNS>,
+    filling: &mut Filling,
+) {
+    const {
+        assert!(
+            PART > 1 && PART as usize * PARTS == ROWS as usize,
+            "the parts must have as many rows as the stage"
+        )
+    };
+    let mut index = 0;
+    _ = parts.map(|part| {
+        part.load(None, tile.rows(index), filling);
+        index += 1;
+    });
 }
 
 impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, ROWS, COLUMNS, O> {
     /// With a `plane`, the matrix is that one of a tensor, and has the tensor's map.
+    ///
+    /// TMA moves boxes of 64 rows. The lanes copy those that are left, so the stage must then be `UNFENCED`.
     #[inline]
     pub(crate) fn load(
         self,
         plane: Option<[u32; 2]>,
-        tile: &Tile<T, ROWS, COLUMNS, O>,
+        tile: View<T, ROWS, COLUMNS, O>,
         filling: &mut Filling,
     ) {
+        let ((top, left), (rows, columns)) = (O::stored(self.row, self.column), O::stored(ROWS, COLUMNS));
+        if rows >= BOX_ROWS {
+            self.load_boxes(plane, tile, filling);
+        }
+        let rest = rows % BOX_ROWS;
+        if rest > 0 && self.matrix.is_aligned() {
+            tile.each_short_box(|to, row, column| {
+                load_by_units(self.matrix, (to, rest), top + row, left + column)
+            });
+            hold_for_units(filling, rest * columns * T::BYTES);
+        } else if rest > 0 {
+            tile.each_short_box(|to, row, column| {
+                load_by_lanes(self.matrix, (to, rest), |down| top + row + down, left + column)
+            });
+        }
+    }
+
+    #[inline]
+    fn load_boxes(self, plane: Option<[u32; 2]>, tile: View<T, ROWS, COLUMNS, O>, filling: &mut Filling) {
+        let size = O::stored(ROWS, COLUMNS);
+        let bytes = size.0 / BOX_ROWS * BOX_ROWS * size.1 * T::BYTES;
         let (top, left) = O::stored(self.row, self.column);
         let map = self.matrix.raw.map;
         filling.may_copy = true;
         if map == 0 {
             // The portable path has no maps. Asking for it any earlier slows a small GEMM on Hopper.
-            let (aligned, size) = (self.matrix.is_aligned(), O::stored(ROWS, COLUMNS));
+            let aligned = self.matrix.is_aligned();
             if arch::is_portable() && aligned & is_inside(self.matrix, (top, left), size) {
                 load_whole(self.matrix, tile, top, left);
-                return hold_for_units(filling, ROWS * COLUMNS * T::BYTES);
+                return hold_for_units(filling, bytes);
             }
-            tile.view().each_box(|to, row, column| match aligned {
-                true => load_by_units(self.matrix, to, top + row, left + column),
-                false => load_by_lanes(self.matrix, to, |down| top + row + down, left + column),
+            tile.each_box(|to, row, column| match aligned {
+                true => load_by_units(self.matrix, (to, BOX_ROWS), top + row, left + column),
+                false => load_by_lanes(self.matrix, (to, BOX_ROWS), |down| top + row + down, left + column),
             });
             if aligned && (T::BYTES == 4 || arch::is_portable()) {
-                hold_for_units(filling, ROWS * COLUMNS * T::BYTES);
+                hold_for_units(filling, bytes);
             } else {
                 // Hopper's tensor cores may read it, for which a fence must follow the copies.
                 copy::wait_units();
@@ -85,10 +148,10 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
             }
             return;
         }
-        let has_halves = (ROWS * COLUMNS * T::BYTES).is_multiple_of(2 * BOX_BYTES);
+        let has_halves = bytes.is_multiple_of(2 * BOX_BYTES);
         if let Some(partner_bytes) = filling.partner_bytes.as_mut().filter(|_| self.is_shared & has_halves) {
             let (is_odd, mut even) = (arch::block() % 2 == 1, None);
-            tile.view().each_box(|to, row, column| {
+            tile.each_box(|to, row, column| {
                 let Some(first) = even.take() else { return even = Some([to, row, column]) };
                 let [to, row, column] =
                     [0, 1, 2].map(|at| select_unpredictable(is_odd, [to, row, column][at], first[at]));
@@ -97,9 +160,9 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
                 filling.bytes += BOX_BYTES;
                 *partner_bytes += BOX_BYTES;
             });
-            return filling.note_shared([map as u32, top, left, tile.view().address(0, 0)]);
+            return filling.note_shared([map as u32, top, left, tile.address(0, 0)]);
         }
-        tile.view().each_box(|to, row, column| {
+        tile.each_box(|to, row, column| {
             // SAFETY: the block acquired the matrix's map when the matrix arrived.
             unsafe {
                 copy::load(to, map, Corner { plane, row: top + row, column: left + column }, filling.barrier)
@@ -124,14 +187,14 @@ fn is_inside<T: Element>(matrix: Matrix<T, impl Order>, (top, left): (u32, u32),
 #[inline]
 fn load_whole<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order>(
     matrix: Matrix<T, O>,
-    tile: &Tile<T, ROWS, COLUMNS, O>,
+    tile: View<T, ROWS, COLUMNS, O>,
     top: u32,
     left: u32,
 ) {
     arch::per_lane(|lane| {
         let mut units = Units::of(lane, matrix, top, left);
         let corner = units.address;
-        tile.view().each_box(|to, row, column| {
+        tile.each_box(|to, row, column| {
             if row == 0 {
                 units.address = corner.wrapping_add((column * T::BYTES).into());
             }
@@ -140,18 +203,19 @@ fn load_whole<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order>(
     });
 }
 
-/// Starts to load a box of an aligned matrix that has no tensor map, such as a request's payload.
-fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, to: u32, top: u32, left: u32) {
+/// Starts to load a box of this `height` from an aligned matrix without TMA, as from a request's payload.
+#[inline]
+fn load_by_units<T: Element>(matrix: Matrix<T, impl Order>, (to, height): (u32, u32), top: u32, left: u32) {
     let (rows, columns) = (matrix.raw.rows.saturating_sub(top), matrix.raw.columns.saturating_sub(left));
     // A unit that may be cut short takes four times the instructions.
-    let is_whole = is_inside(matrix, (top, left), (BOX_ROWS, BOX_WIDTH / T::BYTES));
+    let is_whole = is_inside(matrix, (top, left), (height, BOX_WIDTH / T::BYTES));
     arch::per_lane(|lane| {
         let mut units = Units::of(lane, matrix, top, left);
         if is_whole {
-            seq_macro::seq!(TURN in 0..16 { units.load(to, TURN, None); });
+            seq_macro::seq!(TURN in 0..16 { if TURN < height / 4 { units.load(to, TURN, None); } });
         } else {
             let bytes = columns.saturating_sub(units.byte / T::BYTES).min(16 / T::BYTES) * T::BYTES;
-            for turn in 0..arch::opaque(BOX_ROWS) / 4 {
+            for turn in 0..arch::opaque(height) / 4 {
                 units.load(to, turn, Some(if units.row + turn * 4 < rows { bytes } else { 0 }));
             }
         }
@@ -190,13 +254,13 @@ impl Units {
 /// tells the warp which of the matrix's that is.
 pub(crate) fn load_by_lanes<T: Element>(
     matrix: Matrix<T, impl Order>,
-    to: u32,
+    (to, height): (u32, u32),
     source: impl Fn(u32) -> u32,
     left: u32,
 ) {
     // Loads come four at a time, so that their latencies overlap.
     const AT_ONCE: u32 = 4;
-    for first in (0..arch::opaque(BOX_ROWS)).step_by(AT_ONCE as usize) {
+    for first in (0..arch::opaque(height)).step_by(AT_ONCE as usize) {
         let sources: [u32; AT_ONCE as usize] = unroll(|row| source(first + row as u32));
         arch::per_lane(|lane| {
             let column = left + lane.index() * 4 / T::BYTES;

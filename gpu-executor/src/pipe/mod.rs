@@ -2,6 +2,7 @@
 //!
 //! [`Contents`] is the trait for a kind of stage, and [`Source`] for what fills one. Both are open.
 
+mod array;
 mod contents;
 mod gather;
 mod load;

@@ -7,11 +7,12 @@ use crate::raw::arch::copy;
 ///
 /// | Stage | Source |
 /// |---|---|
-/// | [`Tile`](crate::Tile) | a [`GlobalTile`](crate::GlobalTile) or [`TensorTile`](crate::TensorTile), by a warp; a [`RegisterTile`](crate::RegisterTile), by a warpgroup |
-/// | [`Gathered`](crate::Gathered) | a [`PickedTile`](crate::PickedTile) or [`GlobalTile`](crate::GlobalTile), by a warp |
+/// | [`Tile`](crate::Tile) | a [`GlobalTile`](crate::GlobalTile) or [`TensorTile`](crate::TensorTile), or an array of `GlobalTile`s that lie one below the other, by a warp; a [`RegisterTile`](crate::RegisterTile), by a warpgroup |
+/// | [`Gathered`](crate::Gathered) | a [`PickedTile`](crate::PickedTile) or [`GlobalTile`](crate::GlobalTile), or an array of those, by a warp |
 /// | [`Halo`](crate::Halo) | a [`GlobalTile`](crate::GlobalTile), by a warp |
 /// | [`Row`](crate::Row) | a [`Run`](crate::Run) of a slice, by a warp |
 /// | [`Strip`](crate::strip::Strip) | a [`GlobalStrip`](crate::strip::GlobalStrip), by a warp |
+/// | [`SharedArray`](crate::SharedArray) | its [`Items`](crate::memory::Items) |
 /// | [`Value<T>`](super::Value) | a `T` |
 /// | A tuple | a tuple of sources |
 /// | [`Paired<S>`](super::Paired) | what fills an `S` |

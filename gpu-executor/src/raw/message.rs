@@ -5,6 +5,7 @@
 use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
 
+use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 
 /// A value that can be a kernel's argument, a request, a job, or a value in a pipe or channel.
@@ -24,13 +25,19 @@ use half::{bf16, f16};
 )]
 pub unsafe trait Message: Sized + 'static {
     /// What the host must supply for it: the type itself, or for a struct or tuple its [`Fields`].
-    type Wire;
+    type Wire: 'static;
     /// How many words of 32 bits it takes.
     const WORDS: u32;
     /// Whether several tasks may each be given the same value.
     const COPY: bool;
     /// Stands for what its words mean. The host's build and the GPU's compare theirs.
     const FINGERPRINT: u64 = fingerprint("", &[Self::WORDS as u64]);
+    /// What it takes in a shared array. If that is less than a word, the rest of the word means nothing.
+    #[doc(hidden)]
+    const PACKED_BYTES: u32 = Self::WORDS * 4;
+    /// If it is an output that is cut into pieces.
+    #[doc(hidden)]
+    const CUTTING: Option<gpu_executor_abi::Cutting> = None;
 
     /// Gives those words, in order.
     fn encode(&self, put: &mut impl FnMut(u32));
@@ -54,11 +61,13 @@ pub unsafe trait Message: Sized + 'static {
 
 /// A [`Message`] that names no memory, so that the host can make one and read one. Derive it.
 ///
+/// Numbers are plain, and so are arrays, options and [`heapless`] collections of plain values.
+///
 /// # Safety
 ///
 /// No part of it may be a handle to memory, such as a [`Slice`](crate::Slice): the host keeps a plain value for as long
 /// as it likes, and passes it to any kernel.
-pub unsafe trait Plain: Message<Wire = Self> + Copy + Send {}
+pub unsafe trait Plain: Message<Wire = Self> + Clone + Send {}
 
 /// A hash (FNV-1a) of a type's name, and of the fingerprints and constants that it is made of.
 pub const fn fingerprint(name: &str, parts: &[u64]) -> u64 {
@@ -73,6 +82,23 @@ pub const fn fingerprint(name: &str, parts: &[u64]) -> u64 {
     }
     hash
 }
+
+/// Tells a derive whether `T` itself implements `Drop`: then its own constant hides that of the trait.
+pub struct Destructor<T>(PhantomData<T>);
+
+#[allow(drop_bounds)]
+impl<T: Drop> Destructor<T> {
+    /// It does.
+    pub const EXISTS: bool = true;
+}
+
+/// See [`Destructor`].
+pub trait NoDestructor {
+    /// It does not.
+    const EXISTS: bool = false;
+}
+
+impl<T> NoDestructor for Destructor<T> {}
 
 /// The [`Wire`](Message::Wire) form of a struct or tuple: the host supplies a tuple of its fields.
 pub struct Fields<T>(PhantomData<T>);
@@ -92,6 +118,16 @@ pub(crate) unsafe fn read<T: Message>(mut load: impl FnMut(u32) -> u32) -> T {
             load(index - 1)
         })
     }
+}
+
+/// Decodes a plain value from the start of `words`.
+///
+/// # Safety
+///
+/// They must be those of a `T`.
+pub unsafe fn plain<T: Plain>(words: &[u32]) -> T {
+    // SAFETY: the caller's promise, and it names no memory.
+    unsafe { read(|index| words[index as usize]) }
 }
 
 /// Gives a message away: calls `store` with the index and value of each word, and forgets it.
@@ -124,6 +160,7 @@ macro_rules! scalars {
             const WORDS: u32 = $words;
             const COPY: bool = true;
             const FINGERPRINT: u64 = fingerprint(stringify!($type), &[]);
+            const PACKED_BYTES: u32 = size_of::<Self>() as u32;
 
             #[inline]
             fn encode(&self, put: &mut impl FnMut(u32)) {
@@ -157,6 +194,8 @@ scalars! {
     f64, 2: value => value.to_bits(), bits => f64::from_bits(bits);
     f16, 1: value => value.to_bits().into(), bits => f16::from_bits(bits as u16);
     bf16, 1: value => value.to_bits().into(), bits => bf16::from_bits(bits as u16);
+    F8E4M3, 1: value => value.to_bits().into(), bits => F8E4M3::from_bits(bits as u8);
+    F8E5M2, 1: value => value.to_bits().into(), bits => F8E5M2::from_bits(bits as u8);
 }
 
 macro_rules! empty {
@@ -224,7 +263,7 @@ unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 unsafe impl<T: Plain, const N: usize> Message for [T; N] {
     type Wire = Self;
     const WORDS: u32 = N as u32 * T::WORDS;
-    const COPY: bool = true;
+    const COPY: bool = T::COPY;
     const FINGERPRINT: u64 = fingerprint("[]", &[T::FINGERPRINT, N as u64]);
 
     fn encode(&self, put: &mut impl FnMut(u32)) {

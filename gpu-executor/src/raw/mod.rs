@@ -23,23 +23,28 @@
 //! On GPUs before Hopper, instructions that they lack are rewritten. See [`block::is_portable`].
 
 pub(crate) mod arch;
+mod collections;
 pub(crate) mod element;
 pub(crate) mod header;
 mod instructions;
 mod lane_value;
 pub(crate) mod message;
+mod number;
 pub(crate) mod probe;
+mod scalar;
 mod unroll;
 mod view;
 mod words;
 
 pub use arch::{Format, LANES, Lane, Lanes};
-pub use element::{Element, Float, Scalar};
+pub use element::{Element, Factor, Float};
 pub use instructions::{
     atomic, block, clock, cluster, copy, global, mbarrier, mma, shared, tma, warp, wgmma,
 };
 pub use lane_value::{LaneSafe, LaneValue};
 pub use message::{Fields, Message, Plain};
+pub use number::Number;
+pub use scalar::Scalar;
 pub use unroll::unroll;
 pub use view::{RawMatrix, RawSlice, RawTile};
 pub use words::Words;

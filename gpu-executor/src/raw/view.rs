@@ -77,15 +77,15 @@ impl RawMatrix {
         let (inside, address) = self.locate::<T>(row, column);
         // SAFETY: only an element inside the matrix is read.
         unsafe {
-            if T::BYTES == 2 {
-                global::load_half_if(inside, address)
-            } else {
-                global::load_if(inside, address)
+            match T::BYTES {
+                1 => global::load_bits_if(inside, address, 1) as u32,
+                2 => global::load_half_if(inside, address),
+                _ => global::load_if(inside, address),
             }
         }
     }
 
-    /// The 32 bits from an element on, which for a 16-bit one is at an even column. Called by a lane.
+    /// The 32 bits from an element on, which is at a multiple of 4 bytes in its row. Called by a lane.
     ///
     /// # Safety
     ///
@@ -94,7 +94,7 @@ impl RawMatrix {
     pub unsafe fn load_word<T: Element>(self, row: u32, column: u32) -> u32 {
         // SAFETY: the caller's promise.
         let load = |column| unsafe { self.load::<T>(row, column) };
-        if T::BYTES == 2 { load(column) | load(column + 1) << 16 } else { load(column) }
+        (0..4 / T::BYTES).fold(0, |word, at| word | load(column + at) << (at * T::BYTES * 8))
     }
 }
 

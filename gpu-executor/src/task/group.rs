@@ -141,6 +141,20 @@ pub fn leads(warps: u32) -> bool {
     warps == 1 || arch::uniform(arch::warp()).is_multiple_of(4)
 }
 
+/// A barrier for the lanes of the `warps` that run this task.
+#[inline]
+pub fn meet(warps: u32) {
+    if warps == 1 { arch::sync_warp() } else { arch::sync_warpgroup() }
+}
+
+/// Keeps `f` apart from all that the task's lanes do before and after.
+#[inline]
+pub fn apart(warps: u32, f: impl FnOnce()) {
+    meet(warps);
+    f();
+    meet(warps);
+}
+
 /// Whether `value` holds in all the `warps` that run this task.
 #[inline]
 pub fn all(warps: u32, value: bool) -> bool {

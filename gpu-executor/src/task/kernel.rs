@@ -5,16 +5,17 @@ use core::marker::PhantomData;
 use std::string::String;
 use std::vec::Vec;
 
-use gpu_executor_abi::Shape;
 use gpu_executor_abi::parts::Part;
 use gpu_executor_abi::probe::Probes;
+use gpu_executor_abi::{Cutting, Shape};
 use gpu_executor_sim::{Failure, Grid, Options};
 
 use crate::raw::arch::{LANES, Resources};
-use crate::raw::header;
 use crate::task::entry::Launched;
+use crate::task::plain::{ThreadShared, Threads};
 use crate::task::plan::{Instance, Plan};
-use crate::{PerThread, Roles, Shared};
+use crate::task::shape::Declared;
+use crate::{Message, PerThread, Roles, Shared};
 
 /// A kernel that takes the arguments `P`, as returned by a `#[kernel]` function on the host.
 ///
@@ -40,8 +41,12 @@ pub struct Image {
     pub ptx: Result<Ptx, &'static str>,
     /// None are live unless the host says so for a launch.
     pub probes: Probes,
+    /// The integers that stand in shapes, and then the arguments that have one.
+    pub shapes: &'static [Declared],
+    /// For each argument, how many words it has, and how it is cut.
+    pub cuttings: &'static [(u32, Option<Cutting>)],
     entry: unsafe fn(&[u32]),
-    /// Of its mode and its arguments.
+    /// Of its mode, and of what the host supplies for its arguments.
     signature: TypeId,
     generics: &'static [(&'static str, Generic)],
     parts: fn() -> Vec<Part>,
@@ -71,6 +76,8 @@ pub enum Generic {
 #[doc(hidden)]
 pub trait Built: Instance {
     const GENERICS: &[(&str, Generic)];
+    const SHAPES: &[Declared];
+    const CUTTINGS: &[(u32, Option<Cutting>)];
     /// Its `#[shared]` parameters as one pattern.
     const PATTERN: &str;
     /// Its PTX, or why the build made none. With that come its threads, bytes of shared memory, warps in warpgroups, and
@@ -100,11 +107,11 @@ const fn agreed<B: Built, R: Resources>() -> [u32; 4] {
     host
 }
 
-impl<P: 'static, Mode: 'static> Kernel<P, Mode> {
+impl<P: Message, Mode: 'static> Kernel<P, Mode> {
     /// If it has this signature. `#[kernel]` cannot tell that from the text, in which a name can mean two things.
     #[doc(hidden)]
     pub fn of(image: Image) -> Option<Self> {
-        (image.signature == TypeId::of::<(Mode, P)>()).then_some(Self { image, signature: PhantomData })
+        (image.signature == TypeId::of::<(Mode, P::Wire)>()).then_some(Self { image, signature: PhantomData })
     }
 
     #[doc(hidden)]
@@ -182,25 +189,26 @@ impl Image {
     /// # Safety
     ///
     /// `entry` and the PTX of `B` must both call `enter` with `B` and this `body`.
-    pub unsafe fn with_roles<B: Built, A: 'static, S: Shared, R: Roles>(
+    pub unsafe fn with_roles<B: Built, Mode: 'static, P: Message, S: Shared, R: Roles>(
         entry: unsafe fn(&[u32]),
-        _body: impl FnOnce(A, S) -> R,
+        _body: impl FnOnce((Mode, P), S) -> R,
     ) -> Self {
         let parts = || {
             let mut parts = Vec::new();
             S::describe(B::PATTERN, Plan::<B, S, R>::FIRST, &mut parts);
             parts
         };
-        Self::new::<B, A>(const { agreed::<B, Plan<B, S, R>>() }, entry, parts)
+        Self::new::<B, (Mode, P::Wire)>(const { agreed::<B, Plan<B, S, R>>() }, entry, parts)
     }
 
     /// # Safety
     ///
     /// `entry` and the PTX of `B` must both call `enter_threads` with this `body`.
-    pub unsafe fn plain<B: Built, P: 'static>(entry: unsafe fn(&[u32]), _body: impl FnOnce(P)) -> Self {
-        const PLAIN: [u32; 4] = [0, header::bytes(0), 0, 0];
-        const { check_same::<B>(PLAIN) };
-        Self::new::<B, (PerThread, P)>(PLAIN, entry, Vec::new)
+    pub unsafe fn plain<B: Built, P: Message, S: ThreadShared>(
+        entry: unsafe fn(&[u32]),
+        _body: impl FnOnce(P, S),
+    ) -> Self {
+        Self::new::<B, (PerThread, P::Wire)>(const { agreed::<B, Threads<B, S>>() }, entry, Vec::new)
     }
 
     fn new<B: Built, Signature: 'static>(
@@ -218,6 +226,8 @@ impl Image {
             paired: paired != 0,
             ptx,
             probes,
+            shapes: B::SHAPES,
+            cuttings: B::CUTTINGS,
             entry,
             signature: TypeId::of::<Signature>(),
             generics,

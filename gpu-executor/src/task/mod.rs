@@ -16,9 +16,11 @@ mod member;
 pub(crate) mod plain;
 pub(crate) mod plan;
 pub(crate) mod queue;
-mod reduce;
+pub(crate) mod reduce;
 pub(crate) mod requests;
-mod role;
+pub(crate) mod role;
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) mod shape;
 pub(crate) mod shared;
 mod size;
 pub(crate) mod spawn;

@@ -28,6 +28,11 @@ pub const fn shared_bytes<S: Shared>() -> u32 {
     S::SIZE.words + S::SIZE.tiles
 }
 
+/// The bytes of a kernel's shared memory, if a block can have them.
+pub const fn within_room<K: Instance>(bytes: u32) -> u32 {
+    if bytes > MAX_SHARED_BYTES { too_large(K::NAME, bytes, K::SHARED) } else { bytes }
+}
+
 /// Fails the build.
 const fn too_large(kernel: &str, bytes: u32, parameters: &[(&str, u32)]) -> ! {
     const fn number(bytes: u32) -> PanicVal<'static> {
@@ -76,13 +81,7 @@ impl<K: Instance, S: Shared, R: Roles> Resources for Plan<K, S, R> {
         assert!(Self::WARPS <= 32, "this kernel's roles need more than the 32 warps of a block");
         Self::WARPS * LANES
     };
-    const SHARED_BYTES: u32 = {
-        let bytes = Self::FIRST.tiles + S::SIZE.tiles;
-        if bytes > MAX_SHARED_BYTES {
-            too_large(K::NAME, bytes, K::SHARED);
-        }
-        bytes
-    };
+    const SHARED_BYTES: u32 = within_room::<K>(Self::FIRST.tiles + S::SIZE.tiles);
     const GROUPED_WARPS: u32 = R::WARPGROUPS * 4;
     const PAIRED: bool = S::PAIRED;
 

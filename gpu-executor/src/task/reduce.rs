@@ -27,7 +27,8 @@ pub fn reduce<T: LaneValue + Message>(warps: u32, mut values: Lanes<T>, f: impl 
 
 /// Gives all four warps of a warpgroup the value of each, a word at a time.
 #[inline]
-fn of_each_warp<T: LaneValue + Message>(own: T) -> [T; 4] {
+pub fn of_each_warp<T: LaneValue + Message>(own: T) -> [T; 4] {
+    assert!(T::WORDS <= WORDS as u32, "a warpgroup reduces values of up to 8 words");
     let (mut words, mut index) = ([[0; 4]; WORDS], 0);
     own.encode(&mut |word| {
         let warp = arch::warp();

@@ -16,12 +16,17 @@ use crate::{Group, Task, Warp, Warpgroup};
 /// Runs every task as a state machine, so that tests can compare the two forms.
 const STATE_MACHINES_ONLY: bool = option_env!("GPU_EXECUTOR_STATE_MACHINES").is_some();
 
+/// [`Warp::role`] or [`Warpgroup::role`], for code that is generic over them.
+pub fn role<G: Group, W: Work>(work: impl FnOnce(G) -> W + 'static) -> impl Roles {
+    Role::<G, _, 1>(move |group, _| Some(work(group)), PhantomData)
+}
+
 macro_rules! constructors {
     ($($group:ident $name:literal)*) => {$(
         impl $group {
             #[doc = concat!("A role for one ", $name, ". `work` runs there, and returns the role's tasks.")]
             pub fn role<W: Work>(work: impl FnOnce(Self) -> W + 'static) -> impl Roles {
-                Role::<Self, _, 1>(move |group, _| Some(work(group)), PhantomData)
+                role(work)
             }
 
             #[doc = concat!("The same role for `N` ", $name, "s, each of which takes its own item of `shares`:")]

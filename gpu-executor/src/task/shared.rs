@@ -98,7 +98,8 @@ impl Place {
 }
 
 /// What a kernel's `#[shared]` parameter can be: a [`Pipe`](crate::Pipe), [`Turns`](crate::Turns), a [`Pool`](crate::Pool), a type of
-/// [`sync`](crate::sync), [`BlockAtomics`](crate::BlockAtomics), a [`Share`] of a [`Scratch`] such as [`Staging`](crate::Staging), or
+/// [`sync`](crate::sync), [`BlockAtomics`](crate::BlockAtomics), a [`Share`] of a [`Scratch`] such as [`Staging`](crate::Staging) or
+/// [`SharedArray`](crate::SharedArray), or
 /// a tuple or array of these.
 ///
 /// # Safety

@@ -13,6 +13,16 @@ pub fn store(address: u32, message: impl Message) {
     write(message, |index, word| shared::store_once(address + index * 4, word));
 }
 
+/// The same for `Some` of a message that is `COPY`.
+#[inline]
+pub fn store_some(mut address: u32, message: &impl Message) {
+    shared::store_once(address, 1);
+    message.encode(&mut |word| {
+        address += 4;
+        shared::store_once(address, word);
+    });
+}
+
 /// Has the first of a task's `warps` give a message away. Each of the others has a copy, which it must not drop.
 #[inline]
 pub fn give<T: Message>(warps: u32, message: T, give: impl FnOnce(T)) {

@@ -3,14 +3,14 @@
 use core::marker::PhantomData;
 
 use super::issue::{self, Reading};
-use super::register::RegistersOf;
+use super::layout::RegistersOf;
 use super::{Columns, Operand, RegisterTile, Width, exact, quadrants};
 use crate::raw::arch::wgmma::{self, Sums};
 use crate::raw::arch::{self, Format};
 use crate::task::forms;
-use crate::{Float, Order, Staging, Task, View, Warpgroup};
+use crate::{Factor, Float, Order, Staging, Task, View, Warpgroup};
 
-/// An MMA's accumulator: a 64 x `N` sum of products of `T`, kept in `f32`.
+/// An MMA's accumulator: a 64 x `N` sum of products of `T`, kept in `f32`, or for `i8` in `i32`. `N` is a multiple of 8, up to 256.
 ///
 /// The tensor cores work in the background, so the accumulator keeps the stages `H` that they are
 /// reading, and lets them go when it can. Dropping it waits for them.
@@ -25,7 +25,7 @@ where
     kind: PhantomData<T>,
 }
 
-impl<T: Float, const N: u32, H> Accumulator<T, N, H>
+impl<T: Factor, const N: u32, H> Accumulator<T, N, H>
 where
     Columns<N>: Width,
 {
@@ -42,6 +42,7 @@ where
         b: impl for<'a> FnOnce(&'a H) -> View<'a, T, N, K, B>,
     ) -> impl Task<Output = ()>
     where
+        T: Float,
         Columns<K>: Width,
     {
         issue::registers(a, b(&stages))(&mut self.sums, false);
@@ -50,35 +51,36 @@ where
     }
 
     /// Waits for the last multiply, and gives the sums.
-    pub fn finish(self) -> RegisterTile<N> {
-        RegisterTile(self.into_sums())
+    pub fn finish(self) -> RegisterTile<N, T::Wide> {
+        RegisterTile::of_sums(self.into_sums())
     }
 }
 
-impl<T: Float, const N: u32, H> Accumulator<T, N, H, true>
+impl<T: Factor, const N: u32, H> Accumulator<T, N, H, true>
 where
     Columns<N>: Width,
 {
     /// A sum of nothing, which needs a [`Staging`] to [finish](Self::finish_staged).
     ///
     /// On the portable path its MMAs load little over half as much from shared memory, and the warps swap sums at the
-    /// end. That pays for a long sum. On Hopper, and for `f32`, it is the same as [`new`](Self::new).
+    /// end. That pays for a long sum. On Hopper, and unless `T` has 16 bits and `N` is a multiple of 64,
+    /// it is the same as [`new`](Self::new).
     pub fn staged(group: Warpgroup) -> Self {
         Self::zeros(group)
     }
 
     /// Waits for the last multiply, and gives the sums.
-    pub fn finish_staged<const BOXES: u32>(self, staging: &mut Staging<BOXES>) -> RegisterTile<N> {
+    pub fn finish_staged<const BOXES: u32>(self, staging: &mut Staging<BOXES>) -> RegisterTile<N, T::Wide> {
         let mut sums = self.into_sums();
-        if T::BYTES == 2 && arch::is_portable() {
+        if const { quadrants::suit::<T>(N) } && arch::is_portable() {
             // Lanes do the stores there, so none is under way in the background.
             quadrants::gather(&mut sums, staging.address);
         }
-        RegisterTile(sums)
+        RegisterTile::of_sums(sums)
     }
 }
 
-impl<T: Float, const N: u32, H, const STAGED: bool> Accumulator<T, N, H, STAGED>
+impl<T: Factor, const N: u32, H, const STAGED: bool> Accumulator<T, N, H, STAGED>
 where
     Columns<N>: Width,
 {
@@ -92,7 +94,7 @@ where
 
     /// Adds `a` times the transpose of `b`, where `operands` picks both out of `stages`.
     ///
-    /// `bf16` and `f16` go to the tensor cores, and `stages` are kept until the next call has started: the
+    /// All but `f32` go to the tensor cores, and `stages` are kept until the next call has started: the
     /// pipe needs two at least. `f32` is multiplied exactly, by the lanes.
     ///
     /// The call starts the MMA, and the await never suspends. In place it does nothing. In a state
@@ -102,7 +104,7 @@ where
         stages: H,
         operands: impl for<'a> FnOnce(&'a H) -> (View<'a, T, 64, K, A>, View<'a, T, N, K, B>),
     ) -> impl Task<Output = ()> {
-        const { assert!((K * T::BYTES).is_multiple_of(128), "the operands' rows must be a multiple of 128 bytes") };
+        const { issue::check_depth::<T, K>() };
         let (a, b) = operands(&stages);
         if const { matches!(T::FORMAT, Format::F32) } {
             if self.reading.0.is_some() {

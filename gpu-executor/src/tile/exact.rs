@@ -6,7 +6,7 @@
 
 use crate::raw::arch::wgmma::Registers;
 use crate::raw::arch::{self, float};
-use crate::{Float, Order, View};
+use crate::{Factor, Order, View};
 
 /// A lane's pair of rows among the first 8 of its warp, and its column in each block.
 #[inline]
@@ -22,7 +22,7 @@ fn lane_at(pair: u32, column: u32) -> u32 {
 
 /// Adds `a` times the transpose of `b` to `sums`, in the order of `k`.
 #[inline]
-pub fn multiply<R: Registers, T: Float, const N: u32, const K: u32>(
+pub fn multiply<R: Registers, T: Factor, const N: u32, const K: u32>(
     sums: &mut R,
     a: View<T, 64, K, impl Order>,
     b: View<T, N, K, impl Order>,

@@ -2,10 +2,19 @@
 
 use core::marker::PhantomData;
 
-use super::{Columns, Operand, Width};
+use super::layout::Sizes;
+use super::{Columns, Operand, Width, quadrants};
 use crate::raw::arch::wgmma::{self, Registers, Sums};
 use crate::raw::arch::{Format, Multiply, Step};
-use crate::{Float, Order, RowMajor, View};
+use crate::{Factor, Float, Order, RowMajor, View};
+
+/// Fails the build unless an MMA can sum over `K`.
+pub const fn check_depth<T: Factor, const K: u32>() {
+    assert!(
+        K.is_multiple_of(16) && (K * T::BYTES).is_multiple_of(32),
+        "an MMA sums over a multiple of 16 elements and of 32 bytes"
+    );
+}
 
 /// Starts a product as one batch. It is told whether the sums are still zero.
 pub trait Issue<R>: FnOnce(&mut Sums<R>, bool) {}
@@ -16,7 +25,7 @@ impl<R, F: FnOnce(&mut Sums<R>, bool)> Issue<R> for F {}
 #[inline]
 pub fn shared<
     R: Registers,
-    T: Float,
+    T: Factor,
     const N: u32,
     const K: u32,
     A: Order,
@@ -26,14 +35,24 @@ pub fn shared<
     a: View<T, 64, K, A>,
     b: View<T, N, K, B>,
 ) -> impl Issue<R> + use<R, T, N, K, A, B, IN_QUADRANTS> {
-    let (a, b) = (a.descriptors(), b.descriptors());
+    const {
+        assert!(
+            T::BYTES > 1 || !(A::COLUMN_MAJOR || B::COLUMN_MAJOR),
+            "the tensor cores cannot transpose operands of 8 bits: the rows of both must lie along the sum"
+        );
+        assert!(
+            !matches!(T::FORMAT, Format::I8) || N < 32 || N.is_multiple_of(16),
+            "an MMA of `i8` has 8 or 24 columns, or a multiple of 16"
+        );
+    };
+    let (a, b, depth) = (a.descriptors(), b.descriptors(), 32 / T::BYTES);
     move |sums: &mut Sums<R>, are_zero| {
         wgmma::fence();
-        for index in 0..K / 16 {
-            let (a, b, step) = (a(index * 16), b(index * 16), Step { index, first: [a(0), b(0)] });
+        for index in 0..K / depth {
+            let (a, b, step) = (a(index * depth), b(index * depth), Step { index, first: [a(0), b(0)] });
             match are_zero && index == 0 {
-                true => sums.multiply::<Operands<T, A, B, true, IN_QUADRANTS>>(a, b, step),
-                false => sums.multiply::<Operands<T, A, B, false, IN_QUADRANTS>>(a, b, step),
+                true => sums.multiply::<Operands<T, A, B, true, IN_QUADRANTS, N>>(a, b, step),
+                false => sums.multiply::<Operands<T, A, B, false, IN_QUADRANTS, N>>(a, b, step),
             }
         }
         wgmma::commit();
@@ -79,14 +98,16 @@ impl<H> Drop for Reading<H> {
     }
 }
 
-struct Operands<T, A, B, const IS_FIRST: bool, const IN_QUADRANTS: bool = false>(PhantomData<(T, A, B)>);
+struct Operands<T, A, B, const IS_FIRST: bool, const IN_QUADRANTS: bool = false, const N: u32 = 0>(
+    PhantomData<(T, A, B)>,
+);
 
-impl<T: Float, A: Order, B: Order, const IS_FIRST: bool, const IN_QUADRANTS: bool> Multiply
-    for Operands<T, A, B, IS_FIRST, IN_QUADRANTS>
+impl<T: Factor, A: Order, B: Order, const IS_FIRST: bool, const IN_QUADRANTS: bool, const N: u32> Multiply
+    for Operands<T, A, B, IS_FIRST, IN_QUADRANTS, N>
 {
     const FORMAT: Format = T::FORMAT;
     const A_TRANSPOSED: bool = A::COLUMN_MAJOR;
     const B_TRANSPOSED: bool = B::COLUMN_MAJOR;
     const IS_FIRST: bool = IS_FIRST;
-    const IN_QUADRANTS: bool = IN_QUADRANTS;
+    const IN_QUADRANTS: bool = IN_QUADRANTS && quadrants::suit::<T>(N);
 }

@@ -3,17 +3,25 @@
 mod accumulator;
 mod exact;
 mod fragment;
+mod global;
 mod issue;
+mod layout;
+mod mma;
+mod operators;
 mod parcel;
 mod product;
 mod quadrants;
 mod reduce;
 mod register;
 mod reply;
+mod rows;
+mod scan;
 mod store;
 
 pub use accumulator::Accumulator;
+pub use layout::{Columns, Dense, Layout, Mma, RowLayout, Width};
+pub use mma::Operand;
 pub use parcel::Parcel;
 pub use product::{InFlight, Product, TwoInFlight};
-pub use reduce::RowValues;
-pub use register::{Columns, Fragment, Operand, RegisterTile, Width};
+pub use register::{DenseTile, Fragment, RegisterTile};
+pub use rows::RowValues;

@@ -127,6 +127,12 @@ impl Sender<Parcel, Warpgroup> {
     where
         Columns<N>: Width,
     {
+        const {
+            assert!(
+                (N * T::BYTES).is_multiple_of(BOX_WIDTH),
+                "parcels carry a tile whose rows are a multiple of 128 bytes"
+            )
+        };
         if const { NUMBER * BOX_WIDTH < N * T::BYTES } {
             let label = Label {
                 matrix: place.matrix.raw,

@@ -7,11 +7,16 @@ use core::hint::select_unpredictable;
 
 use crate::raw::arch::wgmma::Registers;
 use crate::raw::arch::{self, BOX_BYTES, shared};
-use crate::unroll;
+use crate::{Factor, unroll};
 
 /// The bytes of four sums from each lane.
 const LAYER: u32 = 128 * 16;
 const LAYERS: usize = (BOX_BYTES / LAYER) as usize;
+
+/// Whether sums of so many columns can go this way.
+pub const fn suit<T: Factor>(columns: u32) -> bool {
+    T::BYTES == 2 && columns.is_multiple_of(64)
+}
 
 /// Each even warp swaps the second half of its sums for the first half of the next warp's, through the box at `scratch`.
 #[inline]

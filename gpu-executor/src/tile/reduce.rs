@@ -1,128 +1,234 @@
-//! From the rows of a register tile to one value each, and back.
+//! From the values of a register tile to one for each row, one for each column, or one for all.
+//!
+//! Padding counts in none. The order is fixed, so a result repeats bit for bit.
 
-use super::register::RegistersOf;
-use super::{Columns, RegisterTile, Width};
-use crate::raw::arch::wgmma::Registers;
-use crate::raw::arch::{self, Lane, Lanes, float};
-use crate::tile::register::{Pair, ReadPair};
-use crate::{Group, LaneSafe, LaneValue, Message, Warpgroup};
+use super::layout::{Array, Extent, Pair, Rows, Values};
+use super::{Dense, DenseTile, Layout, RegisterTile, RowValues};
+use crate::raw::arch::{self, LANES, Lane};
+use crate::task::group::Span;
+use crate::task::reduce::of_each_warp;
+use crate::{Group, LaneSafe, LaneValue, Message, Number};
 
-/// One value for each of the 64 rows of a register tile. Read as a [`Fragment`](crate::Fragment), it fills the row.
-#[derive(Clone, Copy)]
-pub struct RowValues<T: Copy = f32>(
-    /// Those of a lane's two rows. The four lanes that share them each have a copy.
-    pub(crate) [Lanes<T>; 2],
-);
-
-impl RowValues<u32> {
-    /// The index of each row.
-    pub fn indices(_: Warpgroup) -> Self {
-        let from = |offset| arch::per_lane(|lane| Pair::first(lane, lane.in_warpgroup()).row + offset);
-        Self([from(0), from(8)])
-    }
-}
-
-impl<T: LaneValue> RowValues<T> {
-    /// The same value in each row.
-    pub fn splat(group: Warpgroup, value: T) -> Self {
-        Self([group.splat(value); 2])
-    }
-
-    /// Applies `f` in each row.
-    pub fn map<U: LaneValue>(self, f: impl Fn(T) -> U + LaneSafe) -> RowValues<U> {
-        let both = arch::each_lane(|lane| (f(*self.0[0].at(lane)), f(*self.0[1].at(lane))));
-        RowValues([arch::per_lane(|lane| both.at(lane).0), arch::per_lane(|lane| both.at(lane).1)])
-    }
-
-    /// Pairs each row's value with its value in `other`.
-    pub fn zip<U: LaneValue>(self, other: RowValues<U>) -> RowValues<(T, U)> {
-        RowValues([self.0[0].zip(other.0[0]), self.0[1].zip(other.0[1])])
-    }
-
-    /// Gives each row's value to one lane, and `None` to the other 64. That is the form which
-    /// [`Atomics`](crate::Atomics) take.
-    pub fn to_lanes(self) -> Lanes<Option<T>> {
-        arch::each_lane(|lane| {
-            let value = if lane.index() % 2 == 0 { self.0[0].at(lane) } else { self.0[1].at(lane) };
-            (lane.index() % 4 < 2).then_some(*value)
-        })
-    }
-
-    /// Takes each row's value from the lane that [`to_lanes`](Self::to_lanes) gives it to.
-    pub fn from_lanes(_: Warpgroup, values: Lanes<T>) -> Self
-    where
-        T: Message,
-    {
-        let from = |offset| arch::shuffle(values, arch::per_lane(|lane| lane.index() / 4 * 4 + offset));
-        Self([from(0), from(1)])
-    }
-
-    /// Called by a lane.
-    #[inline]
-    pub(crate) fn at(&self, at: Pair) -> T {
-        *self.0[at.index / 2 % 2].at(at.lane)
-    }
-}
-
-impl<const N: u32> ReadPair<N> for RowValues {
-    #[inline]
-    fn pair(&self, at: Pair) -> [f32; 2] {
-        [self.at(at); 2]
-    }
-}
-
-impl<const N: u32> RegisterTile<N>
-where
-    Columns<N>: Width,
-{
-    /// The sum of each row, added in a fixed order.
-    pub fn row_sums(self) -> RowValues {
-        self.reduce_rows(|_, x| x, |a, b| a + b)
+impl<const N: u32, T: Number, L: Layout<N>> RegisterTile<N, T, L> {
+    /// The sum of each row.
+    pub fn row_sums(self) -> RowValues<T, L> {
+        self.fold_rows(|at, column, value| self.or(T::zeroed(), at.row, column, value), T::plus)
     }
 
     /// The greatest value of each row, or NaN if it has one.
-    pub fn row_maxima(self) -> RowValues {
-        self.reduce_rows(|_, x| x, float::maximum)
+    pub fn row_maxima(self) -> RowValues<T, L> {
+        self.fold_rows(|at, column, value| self.or(T::LEAST, at.row, column, value), T::greater)
     }
 
+    /// The greatest value of each row, and the first column that has it. NaN counts as greater than any number.
+    pub fn row_argmax(self) -> RowValues<(T, u32), L> {
+        let item = |at: Pair, column, value| self.or((T::LEAST, u32::MAX), at.row, column, (value, column));
+        self.fold_rows(item, |a, b| if (a.0.rank(), b.1) >= (b.0.rank(), a.1) { a } else { b })
+    }
+
+    /// The sum of all its values.
+    pub fn sum(self) -> T {
+        self.fold(|counts, _, _, value| if counts { value } else { T::zeroed() }, T::plus)
+    }
+
+    /// The greatest of all its values, or NaN if it has one.
+    pub fn max(self) -> T {
+        self.fold(|counts, _, _, value| if counts { value } else { T::LEAST }, T::greater)
+    }
+}
+
+impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
     /// Makes an `item` of each column and value, and combines those of a row. The order is fixed, but is not that of the
-    /// columns, and `combine` must give the same for `a, b` as for `b, a`.
-    pub fn reduce_rows<T: LaneValue + Message>(
+    /// columns, and `combine` must give the same for `a, b` as for `b, a`. A row of nothing but padding gets an item of that.
+    pub fn reduce_rows<U: LaneValue + Message>(
         self,
-        item: impl Fn(u32, f32) -> T + LaneSafe,
-        combine: impl Fn(T, T) -> T + LaneSafe,
-    ) -> RowValues<T> {
-        let own = |lane: Lane, half: usize| {
-            let of_block = |block| {
-                let at = Pair::first(lane, lane.in_warpgroup()).in_block(block)[half];
-                let [a, b] = at.get(&self.0);
-                combine(item(at.column, a), item(at.column + 1, b))
-            };
-            let mut all = of_block(0);
-            RegistersOf::<N>::each_block(|block| {
-                if block > 0 {
-                    all = combine(all, of_block(block));
+        item: impl Fn(u32, T) -> U + LaneSafe,
+        combine: impl Fn(U, U) -> U + LaneSafe,
+    ) -> RowValues<U, L> {
+        if const { !L::Extent::PADS } {
+            return self.fold_rows(|_, column, value| item(column, value), combine);
+        }
+        let item = |at: Pair, column, value| (self.1.has(at.row, column), item(column, value));
+        self.fold_rows(item, counting(combine)).map(|(_, all)| all)
+    }
+
+    /// The same for all its values, with their rows and columns. Gives `None` if it has none.
+    pub fn reduce<U: LaneValue + Message>(
+        self,
+        item: impl Fn(u32, u32, T) -> U + LaneSafe,
+        combine: impl Fn(U, U) -> U + LaneSafe,
+    ) -> Option<U> {
+        let (counts, all) = self.fold(
+            |counts, row, column, value| (counts, item(L::told(row), column, value)),
+            counting(combine),
+        );
+        counts.then_some(all)
+    }
+
+    #[inline]
+    fn or<U>(&self, padding: U, row: u32, column: u32, value: U) -> U {
+        if self.1.has(row, column) { value } else { padding }
+    }
+
+    #[inline]
+    fn fold_rows<U: LaneValue + Message>(
+        self,
+        item: impl Fn(Pair, u32, T) -> U,
+        combine: impl Fn(U, U) -> U,
+    ) -> RowValues<U, L> {
+        let mut rows =
+            RowValues::<U, L>::build(self.1, |lane, slot| self.fold_own(lane, slot, &item, &combine));
+        for bit in 0..L::ACROSS.min(LANES).ilog2() {
+            let mut others = rows;
+            L::each_slot(|slot| *others.0.get_mut(slot) = rows.0.get(slot).butterfly(1 << bit));
+            rows = RowValues::build(self.1, |lane, slot| combine(rows.at(lane, slot), others.at(lane, slot)));
+        }
+        if const { L::ACROSS > LANES } {
+            L::each_slot(|slot| {
+                let [a, b, c, d] = of_each_warp(arch::broadcast(*rows.0.get(slot), 0));
+                *rows.0.get_mut(slot) = arch::each_lane(|lane| match (combine(a, b), combine(c, d)) {
+                    (left, right) if L::ACROSS > 2 * LANES => combine(left, right),
+                    (left, _) if L::thread(lane) < 2 * LANES => left,
+                    (_, right) => right,
+                });
+            });
+        }
+        rows
+    }
+
+    /// `item` is also told whether the value counts.
+    #[inline]
+    fn fold<U: LaneValue + Message>(
+        self,
+        item: impl Fn(bool, u32, u32, T) -> U,
+        combine: impl Fn(U, U) -> U,
+    ) -> U {
+        let own = arch::each_lane(|lane| {
+            let thread = L::thread(lane);
+            let item =
+                |at: Pair, column, value| item(self.counts(thread, at.row, column), at.row, column, value);
+            let mut all = self.fold_own(lane, 0, &item, &combine);
+            L::each_slot(|slot| {
+                if slot > 0 {
+                    all = combine(all, self.fold_own(lane, slot, &item, &combine));
                 }
             });
             all
-        };
-        let mut both = arch::each_lane(|lane| (own(lane, 0), own(lane, 1)));
-        for mask in [1, 2] {
-            let others = both.butterfly(mask);
-            both = arch::each_lane(|lane| {
-                let (own, other) = (both.at(lane), others.at(lane));
-                (combine(own.0, other.0), combine(own.1, other.1))
-            });
-        }
-        RowValues([arch::per_lane(|lane| both.at(lane).0), arch::per_lane(|lane| both.at(lane).1)])
+        });
+        crate::task::reduce::reduce(L::Group::WARPS, own, combine)
     }
 
-    /// Applies `f` to its row's value in `rows`, its column, and each value.
-    pub fn map_by_rows<T: LaneValue>(
+    /// What a lane holds of one row.
+    #[inline]
+    fn fold_own<U: Copy>(
+        &self,
+        lane: Lane,
+        slot: usize,
+        item: &impl Fn(Pair, u32, T) -> U,
+        combine: &impl Fn(U, U) -> U,
+    ) -> U {
+        let thread = L::thread(lane);
+        let of_pair = |nth| {
+            let at = Pair::of::<N, L>(lane, thread, slot, nth);
+            let [a, b] = self.get(at);
+            combine(item(at, at.column, a), item(at, at.column + 1, b))
+        };
+        let mut all = of_pair(0);
+        L::each_nth(|nth| {
+            if nth > 0 {
+                all = combine(all, of_pair(nth));
+            }
+        });
+        all
+    }
+}
+
+impl<T: Number, const ROWS: u32, const N: u32, G: Group> DenseTile<T, ROWS, N, G> {
+    /// The sum of each column. See [`reduce_columns`](Self::reduce_columns).
+    pub fn column_sums(self) -> DenseTile<T, 1, N, G> {
+        self.fold_columns(|row, value| if row < self.1.0 { value } else { T::zeroed() }, T::plus)
+    }
+}
+
+impl<T: LaneValue, const ROWS: u32, const N: u32, G: Group> DenseTile<T, ROWS, N, G> {
+    /// As [`reduce_rows`](Self::reduce_rows), for each column. In a warpgroup, a tile of several rows needs 1024 columns for it.
+    pub fn reduce_columns<U: LaneValue + Message>(
         self,
-        rows: RowValues<T>,
-        f: impl Fn(T, u32, f32) -> f32 + LaneSafe,
-    ) -> Self {
-        self.update(|at, [a, b]| [f(rows.at(at), at.column, a), f(rows.at(at), at.column + 1, b)])
+        item: impl Fn(u32, T) -> U + LaneSafe,
+        combine: impl Fn(U, U) -> U + LaneSafe,
+    ) -> DenseTile<U, 1, N, G> {
+        self.fold_columns(
+            |row, value| (row < self.1.0, item(Dense::<ROWS, N, G>::told(row), value)),
+            counting(combine),
+        )
+        .map(|(_, all)| all)
+    }
+
+    /// The bits of a lane's index in which the lanes that share a column differ.
+    pub(super) const COLUMN_BITS: core::ops::Range<u32> = {
+        let (across, down) =
+            (Dense::<ROWS, N, G>::ACROSS, if ROWS == 1 { 1 } else { Dense::<ROWS, N, G>::DOWN });
+        assert!(
+            G::WARPS == 1 || down == 1,
+            "a warpgroup goes down the columns only of a tile with 1024 or more: use a `Warp`"
+        );
+        across.ilog2()..across.ilog2() + down.ilog2()
+    };
+
+    #[inline]
+    fn fold_columns<U: LaneValue + Message>(
+        self,
+        item: impl Fn(u32, T) -> U,
+        combine: impl Fn(U, U) -> U,
+    ) -> DenseTile<U, 1, N, G> {
+        let both = |[a, b]: [U; 2], [x, y]: [U; 2]| [combine(a, x), combine(b, y)];
+        let mut all = DenseTile::<U, 1, N, G>::build((1, self.1.1), |top| {
+            let of_slot = |slot| {
+                let at = Pair::of::<N, Dense<ROWS, N, G>>(
+                    top.lane,
+                    Dense::<ROWS, N, G>::thread(top.lane),
+                    slot,
+                    top.nth,
+                );
+                let [a, b] = self.get(at);
+                [item(at.row, a), item(at.row, b)]
+            };
+            let mut all = of_slot(0);
+            Dense::<ROWS, N, G>::each_slot(|slot| {
+                if slot > 0 {
+                    all = both(all, of_slot(slot));
+                }
+            });
+            all
+        });
+        for bit in Self::COLUMN_BITS {
+            let others = all.swap_lanes(1 << bit);
+            all = all.update(|at, own| both(own, others.get(at)));
+        }
+        all
+    }
+
+    /// Gives each lane the values of the one whose index differs from its own in the bits of `mask`.
+    #[inline]
+    pub(super) fn swap_lanes(mut self, mask: u32) -> Self
+    where
+        T: Message,
+    {
+        Dense::<ROWS, N, G>::each_nth(|nth| {
+            Dense::<ROWS, N, G>::each_slot(|slot| {
+                let index = Dense::<ROWS, N, G>::index(slot, nth);
+                *self.0.get_mut(index) = self.0.get(index).butterfly(mask);
+                *self.0.get_mut(index + 1) = self.0.get(index + 1).butterfly(mask);
+            });
+        });
+        self
+    }
+}
+
+/// `combine` for items that say whether they count.
+fn counting<U>(combine: impl Fn(U, U) -> U) -> impl Fn((bool, U), (bool, U)) -> (bool, U) {
+    move |a, b| match (a, b) {
+        ((true, a), (true, b)) => (true, combine(a, b)),
+        ((false, _), counted @ (true, _)) | (counted, _) => counted,
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::raw::arch;
 use crate::task::group;
-use crate::tile::register::Pair;
+use crate::tile::layout::Pair;
 use crate::{Columns, Payload, RegisterTile, Reply, Warpgroup, Width};
 
 impl Reply<Payload<f32>> {

@@ -6,17 +6,19 @@ use crate::raw::arch::{self, BOX_BYTES, BOX_WIDTH, Corner, copy, global, swizzle
 use crate::raw::probe::{self, Kind};
 use crate::task::{forms, group};
 use crate::{
-    ClaimedTile, Columns, ExchangeTile, Float, GlobalTile, OutputTile, RegisterTile, RowValues, Staging,
-    Task, Totals, Width,
+    ClaimedTile, Columns, Element, ExchangeTile, Float, GlobalTile, Matrix, OutputTile, RegisterTile,
+    RowValues, Staging, Task, Totals, Width,
 };
 
 impl<const BOXES: u32> Staging<BOXES> {
     /// Starts to write `values` to a tile that the caller owns. Every box is a batch of its own.
-    pub(crate) fn store<T: Float, const N: u32>(
+    ///
+    /// The lanes themselves write the columns that fill no box, and elements of 8 bits.
+    pub(crate) fn store<T: Element, const N: u32>(
         self,
         to: GlobalTile<T, 64, N>,
         plane: Option<[u32; 2]>,
-        values: RegisterTile<N>,
+        values: RegisterTile<N, T::Wide>,
     ) where
         Columns<N>: Width,
     {
@@ -25,6 +27,11 @@ impl<const BOXES: u32> Staging<BOXES> {
         values.each_block(|block| {
             let column = block.column();
             let number = column / box_columns;
+            if T::BYTES == 1 || number == N / box_columns {
+                return block.each_pair(|at, pair| {
+                    store_pair(to.matrix, to.row + at.row, to.column + at.column, pair)
+                });
+            }
             if column == 0 || (column.is_multiple_of(box_columns) && number >= BOXES) {
                 match if number == 0 { 1 } else { BOXES } {
                     1 => copy::wait_stores_read::<0>(),
@@ -46,12 +53,27 @@ impl<const BOXES: u32> Staging<BOXES> {
     }
 }
 
-impl<T: Float, const N: u32> OutputTile<T, N>
+/// Writes two neighbours that the caller owns, as far as they are inside. Called by a lane.
+#[inline]
+fn store_pair<T: Element>(matrix: Matrix<T>, row: u32, column: u32, pair: [T::Wide; 2]) {
+    let (bits, bytes) = (T::from_wide(pair), size_of::<T>());
+    let [(has_first, first), (has_second, second)] =
+        [column, column + 1].map(|column| matrix.locate(row, column));
+    let are_one = has_second & first.is_multiple_of(2 * bytes as u64);
+    // SAFETY: only aligned elements inside the matrix are written.
+    unsafe {
+        global::store_bits_if(are_one, first, 2 * bytes, bits);
+        global::store_bits_if(has_first & !are_one, first, bytes, bits);
+        global::store_bits_if(has_second & !are_one, second, bytes, bits >> (8 * bytes));
+    }
+}
+
+impl<T: Element, const N: u32> OutputTile<T, N>
 where
     Columns<N>: Width,
 {
     /// What the tile holds now.
-    pub fn current(&self) -> impl crate::Fragment<N> {
+    pub fn current(&self) -> impl crate::Fragment<N, T::Wide> {
         self.place
     }
 
@@ -60,7 +82,7 @@ where
     pub fn store<const BOXES: u32>(
         self,
         staging: &mut Staging<BOXES>,
-        values: RegisterTile<N>,
+        values: RegisterTile<N, T::Wide>,
     ) -> impl Task<Output = ()> {
         let staging = staging.lend();
         forms::at_once(move |_| {
@@ -132,7 +154,7 @@ impl<T: Float> Totals<T> {
         } else {
             values.each_block(|block| {
                 block.each_pair(|at, pair| {
-                    let (inside, address) = self.0.locate(rows.at(at), left + at.column);
+                    let (inside, address) = self.0.locate(rows.at(at.lane, at.slot), left + at.column);
                     // SAFETY: only half of a unit inside the matrix is changed.
                     unsafe { global::add_two_if(inside, address, pair) };
                 });

@@ -4,9 +4,11 @@ mod backlog;
 mod counters;
 mod exchange;
 mod list;
+mod output;
 mod partition;
 mod payload;
 mod relay;
+pub(crate) mod shapes;
 mod slice;
 mod tensor;
 mod window;
@@ -74,6 +76,10 @@ pub struct Encoder<'a> {
     pub(crate) resets: Vec<(Arc<Allocation>, u8)>,
     /// How many tiles the largest partition has.
     pub(crate) tiles: Option<u32>,
+    /// The first word and the shape of each output whose cut is still to be looked up.
+    uncut: Vec<(usize, (usize, usize))>,
+    /// A hash of the shapes, strides and alignments of the buffers.
+    pub(crate) layouts: u64,
 }
 
 /// What the words are for.
@@ -101,11 +107,27 @@ pub(crate) struct Payloads<'a> {
 impl<'a> Encoder<'a> {
     pub(crate) fn new(runtime: &'a Arc<Runtime>, purpose: Purpose<'a>) -> Self {
         let (words, accesses, resets) = (Vec::with_capacity(32), Vec::new(), Vec::new());
-        Self { runtime, purpose, words, accesses, couples_blocks: false, resets, tiles: None }
+        Self {
+            runtime,
+            purpose,
+            words,
+            accesses,
+            couples_blocks: false,
+            resets,
+            tiles: None,
+            uncut: Vec::new(),
+            layouts: 0,
+        }
     }
 
     pub(crate) fn put(&mut self, message: impl Message) {
         message.encode(&mut |word| self.words.push(word));
+    }
+
+    pub(crate) fn note_layout(&mut self, address: u64, numbers: &[u64]) {
+        let mix =
+            |hash: u64, number: &u64| (hash.rotate_left(23) ^ number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.layouts = numbers.iter().chain([&(address % 16)]).fold(self.layouts, mix);
     }
 
     pub(crate) fn note(&mut self, access: Access) -> Result<()> {
@@ -144,7 +166,7 @@ impl<'a> Encoder<'a> {
 
 impl<T: Plain> Encode<T> for T {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
-        encoder.put(*self);
+        encoder.put(self.clone());
         Ok(())
     }
 }

@@ -25,6 +25,7 @@ impl<T: Scalar> Buffer<T> {
 
     pub(crate) fn put_slice(&self, encoder: &mut Encoder, writes: bool) -> Result<()> {
         encoder.note(self.allocation.access(writes))?;
+        encoder.note_layout(self.address(), &[self.rows() as u64, self.columns() as u64]);
         encoder.put(self.raw_slice()?);
         Ok(())
     }

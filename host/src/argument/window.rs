@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use gpu_executor::raw::RawMatrix;
-use gpu_executor::{Element, Float, Matrix, Output, Totals};
+use gpu_executor::{Element, Float, Matrix, Totals};
 use gpu_executor_abi::TensorMap;
 
 use crate::argument::{Encode, Encoder};
@@ -95,6 +95,8 @@ impl<T> Buffer<T> {
         let TensorMap { address, stride_bytes, rows, columns, planes, .. } = map;
         let mut axes =
             [(columns, address), (rows, stride_bytes)].into_iter().chain(planes.into_iter().flatten());
+        let [outer, inner] = planes.unwrap_or_default().map(|(length, _)| length.into());
+        encoder.note_layout(address, &[rows.into(), columns.into(), stride_bytes, outer, inner]);
         let addressable = !encoder.runtime.heap.driver.is_portable()
             && axes.all(|(length, bytes)| length > 0 && bytes.is_multiple_of(16));
         let map =
@@ -119,25 +121,22 @@ impl<'a, T: Element> From<&'a mut Buffer<T>> for Window<&'a mut Buffer<T>> {
 }
 
 macro_rules! arguments {
-    ($($host:ty => $wire:ty, $writes:literal, $this:ident => $window:expr;)*) => {$(
-        impl<T: Element> Encode<$wire> for $host {
+    ($($host:ty, $this:ident => $window:expr;)*) => {$(
+        impl<T: Element> Encode<Matrix<T>> for $host {
             fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
                 let $this = self;
-                $window.put(encoder, $writes)
+                $window.put(encoder, false)
             }
         }
     )*};
 }
 
 arguments! {
-    Window<&Buffer<T>> => Matrix<T>, false, window => window;
-    Window<&mut Buffer<T>> => Output<T>, true, window => window;
-    Buffer<T> => Matrix<T>, false, buffer => Window::whole(&*buffer);
-    &Buffer<T> => Matrix<T>, false, buffer => Window::whole(&**buffer);
-    Arc<Buffer<T>> => Matrix<T>, false, buffer => Window::whole(&**buffer);
-    &mut Buffer<T> => Matrix<T>, false, buffer => Window::whole(&**buffer);
-    Buffer<T> => Output<T>, true, buffer => Window::whole(&*buffer);
-    &mut Buffer<T> => Output<T>, true, buffer => Window::whole(&**buffer);
+    Window<&Buffer<T>>, window => window;
+    Buffer<T>, buffer => Window::whole(&*buffer);
+    &Buffer<T>, buffer => Window::whole(&**buffer);
+    Arc<Buffer<T>>, buffer => Window::whole(&**buffer);
+    &mut Buffer<T>, buffer => Window::whole(&**buffer);
 }
 
 impl<T: Float> Encode<Totals<T>> for Window<&mut Buffer<T>> {

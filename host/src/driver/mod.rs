@@ -12,6 +12,7 @@ pub use settings::Simulator;
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gpu_executor::abi::Image;
 use gpu_executor_abi::{Shape, TensorMap};
@@ -33,7 +34,11 @@ pub enum Place {
 /// The commands that a stream took while it was capturing, in the driver's own form.
 pub type Recording = Arc<dyn Any + Send + Sync>;
 
+/// A time that a stream is to note, in the driver's own form.
+pub type Stamp = Arc<dyn Any + Send + Sync>;
+
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each launch an allocation")]
 pub enum Command {
     /// Sets `count` elements of `size` bytes, which is 1, 2, 4 or 8, to the low bytes of `bits`.
     Fill {
@@ -50,6 +55,8 @@ pub enum Command {
     /// The kernel must have been loaded. The first time, this may block until no kernel is running.
     Launch(Launch),
     Replay(Recording),
+    /// Notes the time, once all that came before has ended.
+    Stamp(Stamp),
     /// Writes 64 bits of mapped memory, once all that came before has ended well and can be seen.
     Signal {
         address: u64,
@@ -115,7 +122,18 @@ pub trait Driver: Any + Send + Sync {
     /// The most shared memory that a block can have.
     fn shared_bytes(&self) -> u32;
 
+    /// The size of the L2 cache.
+    fn cache_bytes(&self) -> usize;
+
+    /// How many blocks of a kernel with roles, which has been loaded, one SM runs at once.
+    fn occupancy(&self, image: &Image) -> Result<u32>;
+
     fn stream(&self) -> Result<Box<dyn RawStream>>;
+
+    fn stamp(&self) -> Result<Stamp>;
+
+    /// The time from one stamp to a later one. A stream must have passed both.
+    fn between(&self, start: &Stamp, end: &Stamp) -> Result<Duration>;
 
     /// Allocates at least one byte, aligned to 128, which every stream can use at once.
     fn allocate(&self, bytes: usize, place: Place) -> Result<u64>;

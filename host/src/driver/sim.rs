@@ -5,13 +5,13 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gpu_executor::abi::Image;
 use gpu_executor_abi::{TensorMap, control};
 use gpu_executor_sim::{Failure, Options, Tables, WarpState, epoch};
 
-use super::{Command, Driver, Launch, Place, RawStream, Recording, own};
+use super::{Command, Driver, Launch, Place, RawStream, Recording, Stamp, own};
 use crate::report::Inspect;
 use crate::sync::{lock, spawn};
 use crate::{Cause, Error, Hang, Panic, Result, Simulator};
@@ -64,6 +64,23 @@ impl Driver for Sim {
 
     fn shared_bytes(&self) -> u32 {
         self.settings.shared_bytes
+    }
+
+    fn cache_bytes(&self) -> usize {
+        0
+    }
+
+    fn occupancy(&self, _: &Image) -> Result<u32> {
+        Ok(1)
+    }
+
+    fn stamp(&self) -> Result<Stamp> {
+        Ok(Arc::new(OnceLock::<Instant>::new()))
+    }
+
+    fn between(&self, start: &Stamp, end: &Stamp) -> Result<Duration> {
+        let [start, end] = [start, end].map(|stamp| own::<OnceLock<Instant>>(&**stamp).get().copied());
+        Ok(end.zip(start).map_or(Duration::ZERO, |(end, start)| end - start))
     }
 
     fn stream(&self) -> Result<Box<dyn RawStream>> {
@@ -272,6 +289,7 @@ unsafe fn run(command: Command, sim: &Sim, number: u64) -> Result<()> {
             }
             Command::Copy { to, from, bytes } => (to as *mut u8).copy_from(from as *const u8, bytes),
             Command::Launch(kernel) => return launch(kernel, sim, number),
+            Command::Stamp(stamp) => _ = own::<OnceLock<Instant>>(&*stamp).set(Instant::now()),
             Command::Replay(_) => unreachable!("a stream unpacks it"),
             Command::Signal { address, value } => {
                 AtomicU64::from_ptr(address as *mut u64).store(value, Ordering::Release)

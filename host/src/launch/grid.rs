@@ -40,6 +40,20 @@ const MAX_THREADS: [u32; 3] = [1024, 1024, 64];
 #[derive(Clone, Copy, Debug)]
 pub struct PerTile;
 
+/// As many blocks of a kernel with roles as the GPU runs at once, and no more than its outputs have pieces.
+#[derive(Clone, Copy, Debug)]
+#[doc(alias("occupancy"))]
+pub struct AutoGrid;
+
+/// What a launch has found out, for its grid to go by.
+pub struct Needs {
+    /// Of the largest partition, and of the output with the most.
+    pub(super) tiles: Option<u32>,
+    pub(super) pieces: Option<u64>,
+    /// How many blocks can run at once, if the grid asks.
+    pub(super) room: u32,
+}
+
 /// The kinds of kernel that can be launched.
 #[diagnostic::on_unimplemented(
     message = "a kernel with `#[requests]` is not launched: use `Device::resident`"
@@ -50,23 +64,36 @@ impl Launchable for Launched {}
 
 impl Launchable for PerThread {}
 
-/// What says how large a launch is: a number of blocks for a kernel with roles, and a [`LaunchConfig`] or
+/// What says how large a launch is: a number of blocks or [`AutoGrid`] for a kernel with roles, and a [`LaunchConfig`] or
 /// [`PerTile`] for a plain one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no grid for this kernel",
-    note = "a kernel with roles takes a `u32` of blocks, and a plain one a `LaunchConfig` or `PerTile`"
+    note = "a kernel with roles takes a `u32` of blocks or `AutoGrid`, and a plain one a `LaunchConfig` or `PerTile`"
 )]
 pub trait Grid<Mode>: Shaped<Mode> {}
 
 impl<Mode, G: Shaped<Mode>> Grid<Mode> for G {}
 
 /// Cannot be named outside this crate: a kernel with roles must have exactly the threads of its plan.
-pub trait Shaped<Mode>: Send + 'static {
-    fn shape(self, image: &Image, tiles: Option<u32>) -> Result<Shape>;
+pub trait Shaped<Mode>: Copy + Send + Sync + 'static {
+    const ASKS_FOR_ROOM: bool = false;
+
+    fn shape(self, image: &Image, needs: Needs) -> Result<Shape>;
+}
+
+impl Shaped<Launched> for AutoGrid {
+    const ASKS_FOR_ROOM: bool = true;
+
+    fn shape(self, image: &Image, Needs { pieces, room, .. }: Needs) -> Result<Shape> {
+        // The fewest that take as many rounds, so that the last round is a full one.
+        let pieces = pieces.unwrap_or(room.into()).max(1);
+        let blocks = pieces.div_ceil(pieces.div_ceil(room.max(1).into())) as u32;
+        Ok(image.shape(if image.paired { (blocks / 2 * 2).max(2) } else { blocks }))
+    }
 }
 
 impl Shaped<Launched> for u32 {
-    fn shape(self, image: &Image, _: Option<u32>) -> Result<Shape> {
+    fn shape(self, image: &Image, _: Needs) -> Result<Shape> {
         if image.paired && self % 2 == 1 {
             return invalid(format!(
                 "`{}` has a paired pipe, so it needs an even number of blocks, not {self}",
@@ -78,15 +105,15 @@ impl Shaped<Launched> for u32 {
 }
 
 impl Shaped<PerThread> for LaunchConfig {
-    fn shape(self, _: &Image, _: Option<u32>) -> Result<Shape> {
+    fn shape(self, _: &Image, _: Needs) -> Result<Shape> {
         Ok(Shape { blocks: self.grid_dim.into(), threads: self.block_dim.into() })
     }
 }
 
 impl Shaped<PerThread> for PerTile {
-    fn shape(self, image: &Image, tiles: Option<u32>) -> Result<Shape> {
-        match tiles {
-            Some(tiles) => LaunchConfig::for_num_elems(tiles).shape(image, None),
+    fn shape(self, image: &Image, needs: Needs) -> Result<Shape> {
+        match needs.tiles {
+            Some(tiles) => LaunchConfig::for_num_elems(tiles).shape(image, needs),
             None => invalid(format!("`PerTile` needs a partition, and `{}` takes none", image.name)),
         }
     }

@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex};
 
 use super::chain::{Captured, Chain};
 use super::{DeviceFuture, DeviceOp};
-use crate::Stream;
-use crate::driver::{Command, Recording};
+use crate::driver::{Command, RawStream, Recording, Stamp};
 use crate::error::invalid;
-use crate::runtime::{End, Mark, Runtime, Work, issue};
+use crate::runtime::{End, Mark, Runtime, Work};
 use crate::sync::lock;
+use crate::{Result, Stream};
 
 /// An operation as a CUDA graph, and the value that it yielded.
 ///
@@ -19,8 +19,8 @@ pub struct Graph<T> {
     recorded: Recorded,
 }
 
-struct Recorded {
-    runtime: Arc<Runtime>,
+pub(crate) struct Recorded {
+    pub(super) runtime: Arc<Runtime>,
     recording: Recording,
     needs: Captured,
     /// The end of its last replay on each stream, as far as that may still run.
@@ -33,20 +33,21 @@ impl<'a, T: Send + 'a> DeviceOp<'a, T> {
     /// An upload is replayed with the values that it was first given. A copy to the host cannot be recorded.
     pub fn capture(self) -> DeviceFuture<'a, Graph<T>> {
         DeviceFuture(Box::pin(async move {
-            let chain = Chain::capturing();
-            let value = self.run(chain.clone()).await?;
-            let Some((Stream { runtime, state, .. }, needs)) = chain.end_capture() else {
-                return invalid(
-                    "this operation gives the device nothing to do, so there is no graph to capture",
-                );
-            };
-            let recording =
-                runtime.alone(|| state.raw.end_capture()).map_err(|error| runtime.explain(error))?;
-            let recorded = Recorded { runtime, recording, needs, ends: Mutex::default() };
+            let (value, recorded) = self.record().await?;
             // Its kernels may never have been launched, which is what the driver makes wait for all others.
             recorded.replay(recorded.runtime.heap.driver.processors()).await?;
             Ok(Graph { value, recorded })
         }))
+    }
+
+    pub(crate) async fn record(self) -> Result<(T, Recorded)> {
+        let chain = Chain::capturing();
+        let value = self.run(chain.clone()).await?;
+        let Some((Stream { runtime, state, .. }, needs)) = chain.end_capture() else {
+            return invalid("this operation gives the device nothing to do, so there is no graph to capture");
+        };
+        let recording = runtime.alone(|| state.raw.end_capture()).map_err(|error| runtime.explain(error))?;
+        Ok((value, Recorded { runtime, recording, needs, ends: Mutex::default() }))
     }
 }
 
@@ -74,6 +75,10 @@ impl<T> Graph<T> {
 
 impl Recorded {
     fn replay(&self, processors: u32) -> DeviceOp<'_, ()> {
+        self.replay_between(None, processors)
+    }
+
+    pub(super) fn replay_between(&self, stamps: Option<[Stamp; 2]>, processors: u32) -> DeviceOp<'_, ()> {
         DeviceOp::new(async move |chain: Chain| {
             if chain.is_capturing() {
                 return invalid(
@@ -92,8 +97,14 @@ impl Recorded {
             }
             let work =
                 Work { accesses: &needs.accesses, processors, is_graph: true, control, ..Work::default() };
-            // SAFETY: each command was recorded with its accesses.
-            let replay = unsafe { issue(Command::Replay(self.recording.clone())) };
+            let [start, end] =
+                stamps.map_or([None, None], |both| both.map(|stamp| Some(Command::Stamp(stamp))));
+            let mut commands =
+                [start, Some(Command::Replay(self.recording.clone())), end].into_iter().flatten();
+            let replay = move |stream: &dyn RawStream| {
+                // SAFETY: each command was recorded with its accesses.
+                commands.try_for_each(|command| unsafe { stream.enqueue(command) })
+            };
             let end = chain.enqueue(runtime, work, replay).await?;
             let mut ends = lock(&self.ends);
             ends.retain(|earlier| end.iter().all(|end| !earlier.is_on(&end.stream)) && !earlier.is_done());

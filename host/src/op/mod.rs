@@ -4,6 +4,7 @@ mod chain;
 mod graph;
 mod shared;
 mod stream;
+mod time;
 mod tuple;
 
 use std::pin::Pin;
@@ -15,6 +16,7 @@ use futures_util::future::BoxFuture;
 pub use graph::Graph;
 pub use shared::SharedOp;
 pub use stream::{Policy, Stream};
+pub(crate) use time::Saved;
 pub use tuple::Zip;
 
 use crate::Result;

@@ -25,10 +25,10 @@ use std::task::{Context, Poll};
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use gpu_executor::{Answer, Kernel, Message, Requests, Share, abi};
 
-use crate::argument::{Encoder, Purpose};
+use crate::argument::{Encoder, Purpose, shapes};
 use crate::driver::Place;
 use crate::error::invalid;
-use crate::runtime::{Allocation, End, Guest, Work};
+use crate::runtime::{Allocation, End, Guest};
 use crate::{Argument, Device, Error, Result};
 
 /// The rings of all blocks are addressed in words, by 32 bits.
@@ -63,7 +63,7 @@ impl Device {
         let (runtime, image, most) = (&self.runtime, kernel.image(), self.processors());
         let (name, blocks, payload) =
             (image.name, serving.block_limit().unwrap_or(most), serving.payload_bytes);
-        self.check_room(&image)?;
+        runtime.check_room(&image)?;
         if image.paired {
             return invalid(format!("`{name}` has a paired pipe, so it cannot be resident: launch it"));
         }
@@ -87,17 +87,16 @@ impl Device {
         let mut encoder = Encoder::new(runtime, Purpose::Resident);
         encoder.put_words(&memory, blocks * layout.words(), true)?;
         encoder.put(layout.payload);
+        let first = encoder.words.len();
         arguments.encode(&mut encoder)?;
+        shapes::check(&image, &encoder.words[first..])?;
+        encoder.cut_outputs(&image, first)?;
         // It answers before its own outcome is known, so that of its arguments must be known first.
         for access in encoder.accesses.iter().filter(|access| access.doubt().is_some()) {
             access.on_host(runtime, |_| ()).await?;
         }
 
-        let equipped = runtime.debugger.equip(image, &mut Vec::new());
-        let load = Work { processors: blocks, image: Some(&equipped), ..Work::default() };
-        while let Some(blocker) = { runtime.order().blocker(runtime, load)? } {
-            runtime.wait(&blocker).await?;
-        }
+        runtime.load(&image).await?;
         let rings = Rings::new(memory, layout, blocks, name).holding(serving.unread_items);
         // SAFETY: the words are the rings and then a `P`, and the encoder noted all that they name.
         let service = unsafe { Service::start(runtime, (image, serving), encoder, rings) }?;

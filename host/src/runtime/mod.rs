@@ -39,15 +39,18 @@ pub use stream::{Mark, StreamState};
 pub use tally::{Counted, Tally};
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
+use gpu_executor::abi::Image;
 use gpu_executor_abi::control;
 use gpu_executor_sim::Lent;
 
 use crate::driver::sim::Sim;
 use crate::driver::{Abort, Control, Controls, Driver, Heap, Place};
+use crate::error::invalid;
 use crate::sync::{lock, spawn};
 use crate::{Error, Result};
 
@@ -69,6 +72,8 @@ pub struct Runtime {
     /// The ends of the launches that have panicked and still run, and since when that is known.
     draining: Mutex<Vec<(Mark, Instant)>>,
     pub debugger: Debugger,
+    /// For a hash of some instances and of their arguments' shapes, the one that was timed as the fastest.
+    pub fastest: Mutex<HashMap<u64, (usize, usize, usize)>>,
     /// Once set, everything fails with it.
     fault: OnceLock<Error>,
     order: Mutex<Order>,
@@ -89,6 +94,7 @@ impl Runtime {
             aborts: (AtomicU64::new(0), Mutex::new(Error::Aborted)),
             draining: Mutex::default(),
             debugger: Debugger::default(),
+            fastest: Mutex::default(),
             heap,
             fault: OnceLock::new(),
             order: Mutex::default(),
@@ -119,6 +125,27 @@ impl Runtime {
     pub fn explain(&self, error: Error) -> Error {
         self.look_for_fault(&self.own_streams.0[0]);
         self.fault.get().cloned().unwrap_or(error)
+    }
+
+    pub fn check_room(&self, image: &Image) -> Result<()> {
+        let (name, needed, most) = (image.name, image.shared_bytes, self.heap.driver.shared_bytes());
+        if needed > most {
+            let (needed, most) = (needed.div_ceil(1024), most / 1024);
+            return invalid(format!(
+                "`{name}` needs {needed} KiB of shared memory, and a block of this GPU has {most}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Waits until a kernel has been compiled.
+    pub async fn load(self: &Arc<Self>, image: &Image) -> Result<Image> {
+        let equipped = self.debugger.equip(*image, &mut Vec::new());
+        let load = Work { processors: 1, image: Some(&equipped), ..Work::default() };
+        while let Some(blocker) = { self.order().blocker(self, load)? } {
+            self.wait(&blocker).await?;
+        }
+        Ok(equipped)
     }
 
     pub fn control(&self) -> Result<Arc<Control>> {

@@ -4,6 +4,8 @@
 #![deny(unsafe_code)]
 #![allow(missing_docs)]
 
+pub mod arrays;
+pub mod collections;
 pub mod combinators;
 pub mod copies;
 pub mod custom;
@@ -23,7 +25,9 @@ pub mod owners;
 pub mod pairs;
 pub mod pipes;
 pub mod plain;
+pub mod products;
 pub mod queue;
+pub mod registers;
 pub mod relay;
 pub mod resident;
 pub mod spawn;
@@ -41,7 +45,7 @@ pub type Report<A> = Share<Requests<(), A>>;
 #[task]
 async fn report<A: Plain>(warp: Warp, mut requests: Requests<(), A>, result: A) {
     while let Some(request) = requests.recv().await {
-        request.reply.send(warp, result);
+        request.reply.send(warp, result.clone());
     }
 }
 

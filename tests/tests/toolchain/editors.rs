@@ -59,6 +59,16 @@ fn a_wrong_shape_of_tile_is_one_short_error() {
 }
 
 #[test]
+fn a_shape_with_a_name_that_nothing_gives() {
+    is_told("#[kernel]\npub fn example(#[shape(n + 1)] _: Slice<f32>) {}", 5, &["nothing gives `n` a value"]);
+    is_told(
+        "type Count = u32; #[kernel]\npub fn example(#[shape(n)] _: Slice<f32>, n: Count) {}",
+        5,
+        &["written as an integer's"],
+    );
+}
+
+#[test]
 fn an_instance_that_is_not_listed() {
     let kernel = "#[kernel(N = [1, 2])]\npub fn example<const N: u32>() {}";
     let call = "#[cfg(not(target_arch = \"nvptx64\"))]\nfn call() { example::<3>(); }";

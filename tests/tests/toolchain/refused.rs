@@ -403,3 +403,40 @@ fn an_argument_that_only_looks_like_the_gpus() {
         )],
     );
 }
+
+#[test]
+fn operands_of_8_bits_that_are_transposed() {
+    refuses(
+        "type Square = Tile<F8E4M3, 128, 128>;
+        #[kernel] pub async fn example(group: Warpgroup, #[shared] pipe: Pipe<Square, 1, Warp, Warpgroup>) {
+            let [receiver] = pipe.receivers;
+            let Some(stage) = group.take(receiver).recv().await else { return };
+            Accumulator::new(group).mma(stage, |stage| (stage.rows(0), HERE)).await;
+        }",
+        "stage.view()",
+        &[("stage.view().t()", "cannot transpose operands of 8 bits")],
+    );
+}
+
+#[test]
+fn a_shared_array_that_safe_code_could_race_in() {
+    refuses(
+        "HERE",
+        "#[kernel] pub fn example(#[shared] all: SharedArray<u32, 4>) { unsafe { all.write(0, 1); thread::sync_threads() } }",
+        &[
+            (
+                "#[kernel] pub fn example(#[shared] all: SharedArray<u32, 4>) { all.write(0, 1) }",
+                "requires unsafe",
+            ),
+            ("#[kernel] pub fn example() { thread::sync_threads() }", "requires unsafe"),
+            (
+                "#[kernel] pub fn example(#[shared] _: SharedArray<u32, 4, Warp>) {}",
+                "parameter of a plain kernel",
+            ),
+            (
+                "#[kernel] pub async fn example(_: Warp, #[shared] _: SharedArray<u32, 4, Warp>) {}",
+                "cannot be a `#[shared]`",
+            ),
+        ],
+    );
+}

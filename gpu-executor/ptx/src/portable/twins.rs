@@ -17,7 +17,7 @@ enum Twin {
 }
 
 /// The first that fits counts.
-const TWINS: [(&str, Twin); 24] = [
+const TWINS: [(&str, Twin); 26] = [
     ("wgmma.mma_async", Twin::Multiply),
     ("wgmma", Twin::Nothing),
     ("elect.sync", Twin::Made(elect)),
@@ -37,6 +37,8 @@ const TWINS: [(&str, Twin); 24] = [
     ("cp.async.bulk.wait_group", Twin::Nothing),
     ("cp.async.bulk.tensor", Twin::Unreachable),
     ("cp.async.bulk.shared", Twin::Unreachable),
+    ("cvt.rn.satfinite.e4m3x2.f32", Twin::Nothing),
+    ("cvt.rn.satfinite.e5m2x2.f32", Twin::Nothing),
     ("griddepcontrol", Twin::Nothing),
     ("setmaxnreg", Twin::Nothing),
     ("red.relaxed.gpu.global.add.v2.f32", Twin::Made(|operands| add_each(operands, ADD_F32))),

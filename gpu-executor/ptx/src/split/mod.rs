@@ -9,7 +9,7 @@ pub mod leave;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Error, Result};
-use crate::syntax::{Function, Item, Module, Statement, words};
+use crate::syntax::{Function, Instruction, Item, Module, Statement, words};
 use crate::{Note, check, marks, parse, portable};
 
 /// One kernel, for Hopper.
@@ -72,6 +72,7 @@ fn extract(kernel: &Function, all: &Module, by_name: &Items) -> Result<Kernel> {
             leave::rejoins(function, &note, "");
         }
         function.body.iter_mut().filter(|_| note.is_paired).try_for_each(marks::read_start)?;
+        function.body.iter_mut().flatten().filter(|_| note.grouped_warps == 4).for_each(name_only_barrier);
     }
     check::module(&module, &check::KEPT)?;
     Ok(Kernel {
@@ -117,6 +118,17 @@ fn reachable<'a>(
         pending.extend(targets.callable());
     }
     Ok((needed, targets))
+}
+
+/// The barrier of a block's one warpgroup. With its number in a register, the block would take all 16 barriers, of which an SM
+/// has 64.
+fn name_only_barrier(statement: &mut Statement) {
+    if (statement.is("bar") || statement.is("barrier"))
+        && let Statement::Instruction(Instruction { operands, origin: None, .. }) = statement
+        && let Some(threads @ 1..) = operands.iter().position(|operand| operand == "128")
+    {
+        operands[threads - 1] = "1".into();
+    }
 }
 
 /// One block to an SM tells ptxas how many registers it has, which `setmaxnreg` needs.

@@ -18,6 +18,10 @@ impl Store {
         // SAFETY: the caller promises a tensor map, and the simulator's are of this type.
         let mut map = unsafe { (map as *const TensorMap).read() };
         assert!(
+            column.wrapping_mul(map.element_bytes).is_multiple_of(16),
+            "a box must start at a multiple of 16 bytes"
+        );
+        assert!(
             map.planes.is_some() == plane.is_some(),
             "a tensor map was used with the wrong number of axes"
         );

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use gpu_executor_abi::{Format, Rough};
+use gpu_executor_abi::{ByteFloat, Format, Rough};
 
 #[inline]
 pub fn pack(format: Format, low: f32, high: f32) -> u32 {
@@ -11,6 +11,11 @@ pub fn pack(format: Format, low: f32, high: f32) -> u32 {
         _ => u32::from(bf16::from_f32(value).to_bits()),
     };
     round(low) | round(high) << 16
+}
+
+#[inline]
+pub fn pack_bytes(format: ByteFloat, low: f32, high: f32) -> u32 {
+    format.round(low) | format.round(high) << 8
 }
 
 #[inline]

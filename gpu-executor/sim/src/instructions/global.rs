@@ -158,6 +158,12 @@ pub unsafe fn store_half_if(condition: bool, address: u64, value: u32) {
     unsafe { store_bits_if(condition, address, 2, value.into()) }
 }
 
+pub unsafe fn load_four_if(condition: bool, address: u64) -> [u32; 4] {
+    assert!(!condition || address.is_multiple_of(16), "misaligned global memory access");
+    // SAFETY: the caller's promise.
+    [0, 4, 8, 12].map(|offset| unsafe { load_if(condition, address.wrapping_add(offset)) })
+}
+
 pub unsafe fn store_four_if(condition: bool, address: u64, words: [u32; 4]) {
     assert!(!condition || address.is_multiple_of(16), "misaligned global memory access");
     for (index, word) in (0..).zip(words) {

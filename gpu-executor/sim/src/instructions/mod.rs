@@ -1,5 +1,6 @@
 //! The twin of each PTX instruction. What differs by lane comes as an array of 32.
 
+pub mod array;
 pub mod atomic;
 pub mod block;
 pub mod clock;

@@ -55,6 +55,11 @@ pub fn load(address: u32) -> u32 {
 pub use load as load_field;
 
 #[inline]
+pub fn load_byte(address: u32) -> u32 {
+    u8::from_le_bytes(read(address)).into()
+}
+
+#[inline]
 pub fn load_half(address: u32) -> u32 {
     u16::from_le_bytes(read(address)).into()
 }

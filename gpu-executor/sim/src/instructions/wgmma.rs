@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use gpu_executor_abi::Format;
+use gpu_executor_abi::{ByteFloat, Format};
 
 use super::block::is_portable;
 use super::{float, mma, shared};
@@ -26,6 +26,10 @@ pub fn start(
     (a, b): (Source, (u64, bool)),
     in_quadrants: bool,
 ) {
+    assert!(
+        format.bytes() == 2 || (matches!(a, Source::Shared(_, false)) && !b.1),
+        "operands of 8 bits lie in shared memory, and cannot be transposed"
+    );
     let shared = |(descriptor, transposed)| Operand { descriptor, format, transposed };
     let a = match a {
         Source::Shared(descriptor, transposed) => First::Shared(shared((descriptor, transposed))),
@@ -39,30 +43,40 @@ pub fn start(
 }
 
 impl Operand {
+    fn depth(&self) -> usize {
+        32 / self.format.bytes() as usize
+    }
+
     /// Where element `k` of a row of A, or of a column of B, lies.
     #[inline]
     fn address(&self, index: usize, k: usize) -> usize {
         let field = |shift: u32| (self.descriptor >> shift & 0x3fff) as usize * 16;
         let (start, leading, stride) = (field(0), field(16), field(32));
         let address = match self.transposed {
-            false => start + index / 8 * stride + index % 8 * 128 + k * 2,
+            false => start + index / 8 * stride + index % 8 * 128 + k * self.format.bytes() as usize,
             true => start + index / 64 * leading + k / 8 * stride + k % 8 * 128 + index % 64 * 2,
         };
         address ^ (address / 128 % 8 * 16)
     }
 
-    /// The bytes of these rows or columns, in runs of eight elements.
+    /// The bytes of these rows or columns, in runs of 16.
     fn spans(&self, indices: Range<usize>) -> impl Iterator<Item = Range<u64>> {
-        let (index_step, k_step) = if self.transposed { (8, 1) } else { (1, 8) };
+        let (index_step, k_step) = if self.transposed { (8, 1) } else { (1, self.depth() / 2) };
         indices.step_by(index_step).flat_map(move |index| {
-            (0..16).step_by(k_step).map(move |k| shared::span(self.address(index, k) as u32, 16))
+            (0..self.depth()).step_by(k_step).map(move |k| shared::span(self.address(index, k) as u32, 16))
         })
     }
 
     #[inline]
     fn get(&self, shared: &[u8], index: usize, k: usize) -> f32 {
         let address = self.address(index, k);
-        float::widen(self.format, u16::from_le_bytes([shared[address], shared[address + 1]]))
+        match self.format {
+            Format::E4M3 => ByteFloat::E4M3.widen(shared[address]),
+            Format::E5M2 => ByteFloat::E5M2.widen(shared[address]),
+            // 32 products of these add up exactly.
+            Format::I8 => shared[address].cast_signed().into(),
+            format => float::widen(format, u16::from_le_bytes([shared[address], shared[address + 1]])),
+        }
     }
 }
 
@@ -89,7 +103,7 @@ impl Product {
             machine.check(|races| races.fetch(issue, Space::Shared, self.b.spans(left..left + columns)));
         }
         let shared = &machine.block().shared;
-        let mut b = vec![0.0; 16 * columns];
+        let mut b = vec![0.0; self.b.depth() * columns];
         for (k, b) in b.chunks_mut(columns).enumerate() {
             b.iter_mut().enumerate().for_each(|(column, b)| *b = self.b.get(shared, left + column, k));
         }
@@ -104,7 +118,11 @@ impl Product {
                 line.iter_mut().zip(b).for_each(|(sum, b)| *sum += a * b);
             }
             for (column, sum) in line.iter().enumerate() {
-                sums[column / 8 * 4 + row / 8 * 2 + column % 2][row % 8 * 4 + column % 8 / 2] += sum;
+                let all = &mut sums[column / 8 * 4 + row / 8 * 2 + column % 2][row % 8 * 4 + column % 8 / 2];
+                *all = match self.b.format {
+                    Format::I8 => f32::from_bits(all.to_bits().wrapping_add_signed(*sum as i32)),
+                    _ => *all + sum,
+                };
             }
         }
     }

@@ -10,6 +10,7 @@
 mod clock;
 mod history;
 mod report;
+pub mod threads;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -18,11 +18,13 @@ mod gpu;
 #[cfg(not(target_arch = "nvptx64"))]
 mod sim;
 
+pub(crate) use constants::for_widths;
 pub use constants::{Budget, Multiply, Resources, Step};
 #[cfg(target_arch = "nvptx64")]
 pub use gpu::*;
 pub use gpu_executor_abi::{
-    BOX_BYTES, BOX_ROWS, BOX_WIDTH, Coordinate, Corner, Format, LANES, Rough, Update, Word, swizzle,
+    BOX_BYTES, BOX_ROWS, BOX_WIDTH, ByteFloat, Coordinate, Corner, Format, LANES, Rough, Update, Word,
+    swizzle,
 };
 #[cfg(not(target_arch = "nvptx64"))]
 pub use sim::*;

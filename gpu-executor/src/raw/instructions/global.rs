@@ -12,6 +12,8 @@ use crate::raw::arch::global;
 instructions! {
     /// `ld.global` of 1, 2, 4 or 8 bytes. LLVM may merge it with another, or drop it.
     fn load(condition: bool, address: u64, bytes: usize) -> u64 = global::load_bits_if;
+    /// `ld.global.v4.b32`, which LLVM may merge or drop too.
+    fn load_four(condition: bool, address: u64) -> [u32; 4] = global::load_four_if;
     /// `st.global` of the low 1, 2, 4 or 8 bytes.
     fn store(condition: bool, address: u64, bytes: usize, value: u64) = global::store_bits_if;
     /// `st.global.v4.b32`.

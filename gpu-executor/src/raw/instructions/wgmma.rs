@@ -1,4 +1,5 @@
-//! `wgmma`: the tensor cores for a warpgroup, which add 64 x 16 by 16 x N to an accumulator in its registers.
+//! `wgmma`: the tensor cores for a warpgroup, which add the product of 64 rows of 32 bytes and N such rows to an accumulator in
+//! its registers. Operands of 8 bits lie in shared memory, and are not transposed.
 //!
 //! A descriptor comes from [`View::descriptors`](crate::memory::View::descriptors).
 //!

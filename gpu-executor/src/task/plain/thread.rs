@@ -12,7 +12,8 @@
 //! }
 //! ```
 //!
-//! Threads have no shared memory and no barrier. Work that needs those is for tasks.
+//! A block's threads can share a [`SharedArray`](crate::SharedArray) or [`BlockAtomics`](crate::BlockAtomics), and meet at
+//! [`sync_threads`].
 
 use core::marker::PhantomData;
 
@@ -110,6 +111,19 @@ pub fn index_2d() -> ThreadIndex<Index2D> {
         |axis| get(Coordinate::Block, axis) * get(Coordinate::Threads, axis) + get(Coordinate::Thread, axis);
     let height = get(Coordinate::Blocks, 1) * get(Coordinate::Threads, 1);
     ThreadIndex { row: along(2) * height + along(1), column: along(0), space: PhantomData }
+}
+
+/// Waits for all threads of the block. What each has written to shared or global memory before, all can read after.
+///
+/// # Safety
+///
+/// All must come to this same call. The simulator checks that. On a GPU it panics if a thread has ended instead.
+#[inline]
+#[track_caller]
+#[doc(alias("__syncthreads", "barrier"))]
+pub unsafe fn sync_threads() {
+    thread::only_in_plain_kernels();
+    assert!(thread::sync(), "threads diverge at a barrier: some have ended");
 }
 
 macro_rules! coordinates {

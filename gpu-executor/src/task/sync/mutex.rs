@@ -9,17 +9,28 @@ use crate::{Group, Message, Shared, Task};
 
 /// A value that one task at a time may change, across awaits too. It starts as `T::default()`.
 ///
-/// Tasks get it in the order in which they asked, as from a [`Semaphore`].
-#[derive(Clone, Copy)]
+/// Tasks get it in the order in which they asked, as from a [`Semaphore`]. It can be a [`heapless`] collection, all of which
+/// is copied at each lock and unlock.
 pub struct Mutex<T> {
     turn: Semaphore<1>,
     address: u32,
     kind: PhantomData<T>,
 }
 
+impl<T> Clone for Mutex<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Mutex<T> {}
+
 // SAFETY: it keeps to its words, which it changes only for a task, and in order.
-unsafe impl<T: Message + Copy + Default> Shared for Mutex<T> {
-    const SIZE: Size = Semaphore::<1>::SIZE.plus(Size::words(Option::<T>::WORDS * 4));
+unsafe impl<T: Message + Default> Shared for Mutex<T> {
+    const SIZE: Size = {
+        assert!(T::COPY, "the value of a mutex cannot hold an `Output` or have a destructor");
+        Semaphore::<1>::SIZE.plus(Size::words(Option::<T>::WORDS * 4))
+    };
 
     fn at(place: Place) -> Self {
         Self {
@@ -36,7 +47,7 @@ unsafe impl<T: Message + Copy + Default> Shared for Mutex<T> {
     }
 }
 
-impl<T: Message + Copy + Default> Mutex<T> {
+impl<T: Message + Default> Mutex<T> {
     /// Waits for the value. Cancelling it gives up its place in line.
     pub fn lock<G: Group>(self, group: G) -> impl Task<Output = MutexGuard<T, G>> {
         forms::map(self.turn.acquire(group, 1), move |turn| self.guard(turn))
@@ -56,13 +67,13 @@ impl<T: Message + Copy + Default> Mutex<T> {
 
 /// The value of a [`Mutex`], which goes back when this is dropped.
 #[must_use = "the mutex is unlocked at once"]
-pub struct MutexGuard<T: Message + Copy, G: Group> {
+pub struct MutexGuard<T: Message, G: Group> {
     value: T,
     address: u32,
     _turn: Permit<G>,
 }
 
-impl<T: Message + Copy, G: Group> Deref for MutexGuard<T, G> {
+impl<T: Message, G: Group> Deref for MutexGuard<T, G> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -70,14 +81,14 @@ impl<T: Message + Copy, G: Group> Deref for MutexGuard<T, G> {
     }
 }
 
-impl<T: Message + Copy, G: Group> DerefMut for MutexGuard<T, G> {
+impl<T: Message, G: Group> DerefMut for MutexGuard<T, G> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.value
     }
 }
 
-impl<T: Message + Copy, G: Group> Drop for MutexGuard<T, G> {
+impl<T: Message, G: Group> Drop for MutexGuard<T, G> {
     fn drop(&mut self) {
-        group::lead(G::WARPS, || transfer::store(self.address, Some(self.value)));
+        group::lead(G::WARPS, || transfer::store_some(self.address, &self.value));
     }
 }

@@ -57,6 +57,7 @@ pub struct Cuda {
     pub ordinal: u32,
     pub(super) census: Census,
     pub(super) shared_bytes: u32,
+    pub(super) cache_bytes: usize,
     pub(super) context: Arc<Context>,
     /// Our own, so that it can keep freed memory without changing what other libraries' pool does.
     pub(super) pool: Handle<sys::CUmemPoolHandle_st>,
@@ -132,6 +133,7 @@ impl Cuda {
                 ordinal,
                 census,
                 shared_bytes: shared_bytes.min(shared_limit),
+                cache_bytes: attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
                 context,
                 pool: Handle(pool),
                 chores,

@@ -4,24 +4,28 @@
 mod call;
 mod census;
 mod context;
+mod event;
 mod gpu;
 mod inspect;
 mod stream;
 
 use call::{Handle, Relaxed, check, describe};
 use context::Context;
+use event::Event;
 pub use gpu::{Cuda, start};
 pub use stream::Stream;
 
 use std::any::Any;
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUresult};
 use gpu_executor::abi::Image;
 use gpu_executor_abi::{BOX_ROWS, BOX_WIDTH, TensorMap};
 
-use super::{Driver, MAP_BYTES, Place, RawStream};
+use super::{Driver, MAP_BYTES, Place, RawStream, Stamp, own};
 use crate::report::Inspect;
 use crate::{Error, Result};
 
@@ -40,6 +44,29 @@ impl Driver for Cuda {
 
     fn shared_bytes(&self) -> u32 {
         self.shared_bytes
+    }
+
+    fn cache_bytes(&self) -> usize {
+        self.cache_bytes
+    }
+
+    fn occupancy(&self, image: &Image) -> Result<u32> {
+        self.context.enter()?;
+        let (function, mut blocks) = (self.context.function(image)?, 0);
+        let (threads, shared) = (image.threads as i32, image.shared_bytes as usize);
+        // SAFETY: the pointer is to a local, and modules are never unloaded.
+        unsafe {
+            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, threads, shared))
+        }?;
+        Ok(blocks as u32)
+    }
+
+    fn stamp(&self) -> Result<Stamp> {
+        Ok(Arc::new(Event::new(self.context.clone())?))
+    }
+
+    fn between(&self, start: &Stamp, end: &Stamp) -> Result<Duration> {
+        own::<Event>(&**start).until(own(&**end))
     }
 
     fn stream(&self) -> Result<Box<dyn RawStream>> {
@@ -101,6 +128,7 @@ impl Driver for Cuda {
     unsafe fn write_map(&self, to: u64, map: TensorMap) -> Result<()> {
         self.context.enter()?;
         let kind = match map.element_bytes {
+            1 => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT8,
             2 => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT16,
             _ => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT32,
         };

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use cudarc::driver::sys::{self, CUresult};
 use gpu_executor_abi::Shape;
 
-use super::{Context, Handle, check, describe};
+use super::{Context, Event, Handle, check, describe};
 use crate::driver::{Command, Launch, RawStream, Recording, own};
 use crate::error::invalid;
 use crate::{Error, Result};
@@ -143,6 +143,7 @@ impl RawStream for Stream {
                 Command::Copy { to, from, bytes } => call!(cuMemcpyAsync(to, from, bytes, stream)),
                 Command::Launch(launch) => self.launch(launch),
                 Command::Replay(recording) => call!(cuGraphLaunch(own::<Graph>(&*recording).raw.0, stream)),
+                Command::Stamp(stamp) => call!(cuEventRecord(own::<Event>(&*stamp).raw.0, stream)),
                 Command::Signal { address, value } => {
                     call!(cuStreamWriteValue64_v2(stream, address, value, 0))
                 }

@@ -20,7 +20,7 @@ const MEASURED: &str = "measured: ";
 
 /// These also run on a simulated GeForce card: on the portable path, and with 99 KiB of shared memory. Between them they have
 /// every compact kernel.
-const ON_GEFORCE: [&str; 21] = [
+const ON_GEFORCE: [&str; 23] = [
     "attention::batches_and_grouped_heads_in_every_type_and_size",
     "attention::fewer_queries_than_keys_have_the_last_places",
     "attention::heads_of_other_sizes_are_padded",
@@ -39,6 +39,8 @@ const ON_GEFORCE: [&str; 21] = [
     "network::narrow_layers_form_a_chain",
     "network::wide_layers_go_by_tiles",
     "pairs::a_late_block_finds_its_partner_there",
+    "products::every_type_from_any_origin",
+    "products::pages_fill_a_stage_in_parts",
     "timelines::a_gemm_shows_its_roles_and_its_copies",
     "vector::bias_and_relu_of_any_shape",
     "vector::matvec_of_any_shape",
@@ -63,7 +65,7 @@ pub struct Test {
 /// Lists a module's tests, as `name: seeds`, and perhaps `fatal`, `alone`, `online` or `heavy`.
 macro_rules! tests {
     ($($name:ident: $seeds:literal $($process:ident)?,)*) => {
-        pub fn tests() -> Vec<crate::harness::Test> {
+        pub fn tests() -> std::vec::Vec<crate::harness::Test> {
             vec![$(crate::harness::Test {
                 name: concat!(module_path!(), "::", stringify!($name)).trim_start_matches("gpu_tests::"),
                 run: |device, rng| Box::pin($name(device, rng)),

@@ -2,14 +2,17 @@
 //! reported as ignored. Arguments are those of `cargo test`: `gpu-tests cuda::` runs only the GPU's.
 
 mod activations;
+mod arrays;
 mod attention;
 mod batching;
 mod buffers;
 mod captures;
 mod cli;
+mod collections;
 mod combinators;
 mod copies;
 mod drops;
+mod everyday;
 mod exchange;
 mod experts;
 mod extension;
@@ -37,12 +40,15 @@ mod panics;
 mod pipes;
 mod plain;
 mod process;
+mod products;
 mod programs;
 mod queue;
 mod races;
+mod registers;
 mod relay;
 mod replies;
 mod resident;
+mod shapes;
 mod spawn;
 mod streams;
 mod sync;
@@ -54,14 +60,17 @@ mod wakes;
 fn main() -> std::process::ExitCode {
     let modules = [
         activations::tests(),
+        arrays::tests(),
         attention::tests(),
         batching::tests(),
         buffers::tests(),
         captures::tests(),
         cli::tests(),
+        collections::tests(),
         combinators::tests(),
         copies::tests(),
         drops::tests(),
+        everyday::tests(),
         exchange::tests(),
         experts::tests(),
         extension::tests(),
@@ -89,11 +98,14 @@ fn main() -> std::process::ExitCode {
         pipes::tests(),
         plain::tests(),
         process::tests(),
+        products::tests(),
         queue::tests(),
         races::tests(),
+        registers::tests(),
         relay::tests(),
         replies::tests(),
         resident::tests(),
+        shapes::tests(),
         spawn::tests(),
         streams::tests(),
         sync::tests(),

@@ -1,6 +1,6 @@
 //! Floating-point instructions that `core` does not offer.
 
-use crate::raw::arch::{Format, Rough};
+use crate::raw::arch::{ByteFloat, Format, Rough};
 
 /// Rounds two values to a 16-bit format, `low` in the low half.
 #[inline]
@@ -9,6 +9,21 @@ pub fn pack(format: Format, low: f32, high: f32) -> u32 {
         Format::F16 => pure!(reg32, "cvt.rn.f16x2.f32 {out}, {}, {};", in(reg32) high, in(reg32) low),
         _ => pure!(reg32, "cvt.rn.bf16x2.f32 {out}, {}, {};", in(reg32) high, in(reg32) low),
     }
+}
+
+/// Rounds two values to 8 bits each, `low` in the low byte, and saturates.
+#[inline]
+pub fn pack_bytes(format: ByteFloat, low: f32, high: f32) -> u32 {
+    let both: u16 = match format {
+        _ if super::is_portable() => return format.round(low) | format.round(high) << 8,
+        ByteFloat::E4M3 => {
+            pure!(reg16, "cvt.rn.satfinite.e4m3x2.f32 {out}, {}, {};", in(reg32) high, in(reg32) low)
+        }
+        ByteFloat::E5M2 => {
+            pure!(reg16, "cvt.rn.satfinite.e5m2x2.f32 {out}, {}, {};", in(reg32) high, in(reg32) low)
+        }
+    };
+    both.into()
 }
 
 #[inline]

@@ -112,6 +112,20 @@ pub unsafe fn load_bits_if(condition: bool, address: u64, bytes: usize) -> u64 {
 }
 
 #[inline]
+pub unsafe fn load_four_if(condition: bool, address: u64) -> [u32; 4] {
+    let [mut a, mut b, mut c, mut d] = [0; 4];
+    // SAFETY: the caller's promise.
+    unsafe {
+        core::arch::asm!(
+            "{{ .reg .pred p; setp.ne.u32 p, {4}, 0; @p ld.global.v4.b32 {{{0}, {1}, {2}, {3}}}, [{5}]; }}",
+            inout(reg32) a, inout(reg32) b, inout(reg32) c, inout(reg32) d,
+            in(reg32) u32::from(condition), in(reg64) address, options(nostack, pure, readonly)
+        );
+    }
+    [a, b, c, d]
+}
+
+#[inline]
 pub unsafe fn store_bits_if(condition: bool, address: u64, bytes: usize, value: u64) {
     macro_rules! store {
         ($type:literal) => {

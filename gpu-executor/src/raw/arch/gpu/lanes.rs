@@ -24,6 +24,7 @@ unsafe extern "C" {
 }
 
 /// A value for each lane.
+#[repr(transparent)]
 pub struct Lanes<T>(pub(super) T, PhantomData<*const ()>);
 
 /// Proof that code runs for one lane.

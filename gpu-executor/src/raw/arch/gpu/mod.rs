@@ -26,6 +26,7 @@ macro_rules! elected {
     };
 }
 
+pub mod array;
 pub mod atomic;
 mod block;
 pub mod clock;

@@ -45,6 +45,13 @@ pub fn load_field(address: u32) -> u32 {
 }
 
 #[inline]
+pub fn load_byte(address: u32) -> u32 {
+    let value;
+    ptx!("ld.shared.u8 {}, [{}];", out(reg32) value, in(reg32) absolute(address));
+    value
+}
+
+#[inline]
 pub fn load_half(address: u32) -> u32 {
     let value;
     ptx!("ld.shared.u16 {}, [{}];", out(reg32) value, in(reg32) absolute(address));

@@ -1,26 +1,22 @@
 //! The threads of a plain kernel.
 
-use crate::raw::arch::{Coordinate, Resources};
-
-struct Threads;
-
-impl Resources for Threads {
-    /// The build gives such a kernel no launch bounds.
-    const THREADS: u32 = 0;
-    const SHARED_BYTES: u32 = gpu_executor_abi::header::bytes(0);
-    const GROUPED_WARPS: u32 = 0;
-    const PAIRED: bool = false;
-
-    fn end() {}
-
-    fn finish() {}
-}
+use crate::raw::arch::Coordinate;
 
 /// Runs `f` on each thread of the block.
 #[inline(always)]
 pub fn each(f: impl Fn()) {
-    super::declare::<Threads>();
     f();
+}
+
+/// Waits for the block's threads, and tells whether all have come. Those that have ended are not waited for.
+#[inline]
+pub fn sync() -> bool {
+    let count: u32;
+    ptx!("{{ .reg .pred p; setp.eq.u32 p, 0, 0; barrier.red.popc.u32 {}, 0, p; }}", out(reg32) count);
+    count
+        == coordinate(Coordinate::Threads, 0)
+            * coordinate(Coordinate::Threads, 1)
+            * coordinate(Coordinate::Threads, 2)
 }
 
 /// Leaves a note for the build, which refuses it in a kernel with roles.

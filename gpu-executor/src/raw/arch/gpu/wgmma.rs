@@ -1,14 +1,14 @@
-//! The tensor cores: a warpgroup multiplies 64 x 16 by 16 x N from shared memory into registers. The first
-//! operand can be in registers too.
+//! The tensor cores: a warpgroup multiplies 64 rows of 32 bytes by N such rows, from shared memory into registers. A first
+//! operand of 16 bits can be in registers too.
 
 use core::marker::PhantomData;
 
 use seq_macro::seq;
 
 use super::{Lanes, per_lane};
-use crate::raw::arch::{Format, Multiply, Step};
+use crate::raw::arch::{Format, Multiply, Step, for_widths};
 
-/// A lane's `N / 2` values of an accumulator, for an `N` of 64, 128 or 256.
+/// A lane's `N / 2` values of an accumulator, for an `N` that is a multiple of 8, up to 256.
 #[allow(private_bounds)]
 pub trait Registers: Sealed + Copy + AsRef<[Lanes<f32>]> + AsMut<[Lanes<f32>]> + 'static {
     #[doc(hidden)]
@@ -29,7 +29,7 @@ trait Sealed {}
 impl<const N: usize> Sealed for [Lanes<f32>; N] {}
 
 macro_rules! registers {
-    ($($columns:literal $len:literal $blocks:literal;)*) => {$(
+    ($($columns:literal $len:literal $blocks:literal $_:literal;)*) => {$(
         impl Registers for [Lanes<f32>; $len] {
             #[inline]
             fn zeroed() -> Self {
@@ -44,16 +44,19 @@ macro_rules! registers {
             #[inline(always)]
             fn multiply<M: Multiply>(&mut self, a: u64, b: u64, step: Step) {
                 match M::FORMAT {
-                    Format::F16 => multiply!(self, a, b, step, $columns, $len, "f16"),
-                    _ => multiply!(self, a, b, step, $columns, $len, "bf16"),
+                    Format::F16 => multiply!(self, a, b, step, $columns, $len, "k16.f32.f16.f16", halves),
+                    Format::E4M3 => multiply!(self, a, b, step, $columns, $len, "k32.f32.e4m3.e4m3", ", 1, 1"),
+                    Format::E5M2 => multiply!(self, a, b, step, $columns, $len, "k32.f32.e5m2.e5m2", ", 1, 1"),
+                    Format::I8 => multiply!(self, a, b, step, $columns, $len, "k32.s32.s8.s8", ""),
+                    _ => multiply!(self, a, b, step, $columns, $len, "k16.f32.bf16.bf16", halves),
                 };
             }
 
             #[inline(always)]
             fn multiply_registers<M: Multiply>(&mut self, a: [u32; 4], b: u64) {
                 match M::FORMAT {
-                    Format::F16 => multiply!(self, [a], b, $columns, $len, "f16"),
-                    _ => multiply!(self, [a], b, $columns, $len, "bf16"),
+                    Format::F16 => multiply!(self, [a], b, $columns, $len, "k16.f32.f16.f16"),
+                    _ => multiply!(self, [a], b, $columns, $len, "k16.f32.bf16.bf16"),
                 };
             }
 
@@ -66,29 +69,33 @@ macro_rules! registers {
 }
 
 macro_rules! multiply {
-    ($sums:ident, $a:ident, $b:ident, $step:ident, $($shape:literal),*) => {
-        multiply!(@ $sums, $($shape),*, "{}, {}, {}, 1, 1, {}, {}; // gpu-executor-step {} {} {} {}",
+    ($sums:ident, $a:ident, $b:ident, $step:ident, $columns:literal, $len:literal, $kind:literal, halves) => {
+        multiply!(@ $sums, $columns, $len, $kind, ["{}, {}, {}, 1, 1, {}, {}; // gpu-executor-step {} {} {} {}"],
             in(reg64) $a, in(reg64) $b, const !M::IS_FIRST as u32,
             const M::A_TRANSPOSED as u32, const M::B_TRANSPOSED as u32, const M::IN_QUADRANTS as u32,
             in(reg32) $step.index, in(reg64) $step.first[0], in(reg64) $step.first[1])
     };
+    ($sums:ident, $a:ident, $b:ident, $step:ident, $columns:literal, $len:literal, $kind:literal, $signs:literal) => {
+        multiply!(@ $sums, $columns, $len, $kind, ["{}, {}, {}", $signs, "; // gpu-executor-step 0 {} {} {}"],
+            in(reg64) $a, in(reg64) $b, const !M::IS_FIRST as u32,
+            in(reg32) $step.index, in(reg64) $step.first[0], in(reg64) $step.first[1])
+    };
     ($sums:ident, [$a:ident], $b:ident, $($shape:literal),*) => {
-        multiply!(@ $sums, $($shape),*, "{{{}, {}, {}, {}}}, {}, {}, 1, 1, {};",
+        multiply!(@ $sums, $($shape),*, ["{{{}, {}, {}, {}}}, {}, {}, 1, 1, {};"],
             in(reg32) $a[0], in(reg32) $a[1], in(reg32) $a[2], in(reg32) $a[3], in(reg64) $b,
             const !M::IS_FIRST as u32, const M::B_TRANSPOSED as u32)
     };
-    (@ $sums:ident, $columns:literal, $len:literal, $format:literal, $rest:literal, $($operands:tt)*) => {
+    (@ $sums:ident, $columns:literal, $len:literal, $kind:literal, [$($rest:literal),*], $($operands:tt)*) => {
         seq!(I in 1..$len {
             ptx!(
-                concat!("wgmma.mma_async.sync.aligned.m64n", $columns, "k16.f32.", $format, ".", $format,
-                    " {{{}", #(", {}",)* "}}, ", $rest),
+                concat!("wgmma.mma_async.sync.aligned.m64n", $columns, $kind, " {{{}", #(", {}",)* "}}, ", $($rest),*),
                 inout(reg32) $sums[0].0, #(inout(reg32) $sums[I].0,)* $($operands)*
             )
         })
     };
 }
 
-registers! { 64 32 8; 128 64 16; 256 128 32; }
+for_widths!(registers);
 
 /// Registers that multiplies in flight may be writing.
 pub struct Sums<R>(R, PhantomData<*const ()>);

@@ -7,7 +7,7 @@ mod tests;
 pub mod wgmma;
 
 pub use gpu_executor_sim::instructions::block::*;
-pub use gpu_executor_sim::instructions::{atomic, clock, copy, float, global, mbarrier, pair, thread};
+pub use gpu_executor_sim::instructions::{array, atomic, clock, copy, float, global, mbarrier, pair, thread};
 pub use gpu_executor_sim::panic_with;
 pub use gpu_executor_sim::probe::{depth, note_caller, probe, protect, protect_to_end, stay_joined};
 pub use lanes::*;

@@ -14,7 +14,7 @@ trait Sealed {}
 
 impl<const N: usize> Sealed for [Lanes<f32>; N] {}
 
-/// A lane's `N / 2` values of an accumulator, for an `N` of 64, 128 or 256.
+/// A lane's `N / 2` values of an accumulator, for an `N` that is a multiple of 8, up to 256.
 #[allow(private_bounds)]
 pub trait Registers: Sealed + Copy + AsRef<[Lanes<f32>]> + AsMut<[Lanes<f32>]> + 'static {
     #[doc(hidden)]

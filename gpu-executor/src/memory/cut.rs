@@ -1,0 +1,113 @@
+//! How an output is cut into pieces, and who gets which.
+//!
+//! The cut is a part of the output's type, so it is the same in every block.
+
+use core::marker::PhantomData;
+
+use gpu_executor_abi::{Cutting, Taking};
+
+use crate::raw::{Words, arch};
+use crate::{Message, Plain};
+
+/// How an [`Output`](crate::Output) is cut: [`ByRows`], [`ByTiles`], and either of those as [`Claimed`] or [`Indexed`].
+#[diagnostic::on_unimplemented(message = "`{Self}` is no way to cut an output")]
+pub trait Cut: Message + Sealed {
+    #[doc(hidden)]
+    const PIECES: Option<Cutting>;
+    /// What the host supplies, where `Whole` is for an output with no pieces.
+    #[doc(hidden)]
+    type Supplied<Whole: 'static, InPieces: 'static>: 'static;
+}
+
+pub trait Sealed {}
+
+/// A [`Cut`] that deals pieces of `ROWS` x `N`.
+#[diagnostic::on_unimplemented(
+    message = "an output that is cut as `{Self}` gives no `pieces`",
+    note = "name a cut in its type, as in `Output<T, ByRows<N>>`; one that is `Claimed` has `claim`, and one that is `Indexed` has `pick`"
+)]
+pub trait Dealt<const ROWS: u32, const N: u32>: Cut {
+    fn block(&self) -> u32;
+}
+
+/// The cut of an output that the kernel's body [deals](crate::Output::deal) to the tensor cores' roles.
+#[derive(Clone, Copy, Plain)]
+pub struct Uncut;
+
+/// Pieces of `ROWS` whole rows, dealt to the blocks in turn. A register tile holds `N` columns of them at a time.
+#[derive(Message)]
+pub struct ByRows<const N: u32, const ROWS: u32 = 1>(Holder);
+
+/// Pieces of `ROWS` x `N`, dealt to the blocks in turn, row after row. With one row, they are runs of a vector.
+#[derive(Message)]
+pub struct ByTiles<const ROWS: u32, const N: u32>(Holder);
+
+/// The pieces of `C`, in their order, each to whichever block [claims](crate::Output::claim) it first.
+///
+/// A piece can wait for an earlier one, since a block that is running has that already.
+#[derive(Message)]
+pub struct Claimed<C: Cut>(pub(crate) Words, PhantomData<C>);
+
+/// The pieces of `C`, each to the block that [picks](crate::Output::pick) it by its index.
+#[derive(Message)]
+pub struct Indexed<C: Cut>(
+    /// A bit for each, which is set once it has been picked.
+    pub(crate) Words,
+    PhantomData<C>,
+);
+
+impl Sealed for Uncut {}
+
+impl Cut for Uncut {
+    const PIECES: Option<Cutting> = None;
+    type Supplied<Whole: 'static, InPieces: 'static> = Whole;
+}
+
+macro_rules! cuts {
+    ($([$($generics:tt)*] $type:ty: $cutting:expr;)*) => {$(
+        impl<$($generics)*> Sealed for $type {}
+
+        impl<$($generics)*> Cut for $type {
+            const PIECES: Option<Cutting> = Some($cutting);
+            type Supplied<Whole: 'static, InPieces: 'static> = InPieces;
+        }
+    )*};
+}
+
+cuts! {
+    [const N: u32, const ROWS: u32] ByRows<N, ROWS>: Cutting { rows: ROWS, columns: None, taking: Taking::Dealt };
+    [const ROWS: u32, const N: u32] ByTiles<ROWS, N>: Cutting { rows: ROWS, columns: Some(N), taking: Taking::Dealt };
+    [C: Cut] Claimed<C>: Cutting { taking: Taking::Claimed, ..C::PIECES.expect("`Claimed` takes `ByRows` or `ByTiles`") };
+    [C: Cut] Indexed<C>: Cutting { taking: Taking::Indexed, ..C::PIECES.expect("`Indexed` takes `ByRows` or `ByTiles`") };
+}
+
+impl<const N: u32, const ROWS: u32> Dealt<ROWS, N> for ByRows<N, ROWS> {
+    fn block(&self) -> u32 {
+        self.0.0
+    }
+}
+
+impl<const ROWS: u32, const N: u32> Dealt<ROWS, N> for ByTiles<ROWS, N> {
+    fn block(&self) -> u32 {
+        self.0.0
+    }
+}
+
+/// The block whose argument this was. An output that is sent to another block takes its pieces along.
+pub struct Holder(u32);
+
+// SAFETY: it is its first word, and only the host's changes on the way.
+unsafe impl Message for Holder {
+    type Wire = Self;
+    const WORDS: u32 = Cutting::WORDS;
+    const COPY: bool = false;
+
+    fn encode(&self, put: &mut impl FnMut(u32)) {
+        [self.0, 0, 0].into_iter().for_each(put);
+    }
+
+    unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
+        let [block, _, _] = [next(), next(), next()];
+        Self(if block == Cutting::ANY_BLOCK { arch::block() } else { block })
+    }
+}

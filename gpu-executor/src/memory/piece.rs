@@ -1,0 +1,95 @@
+//! The pieces of an output, each of which one task owns.
+
+use super::cut::Dealt;
+use super::region::Cover;
+use super::{Claimed, Indexed, Matrix, Output, Region};
+use crate::raw::arch::Update;
+use crate::task::group;
+use crate::{Element, Group, fmt};
+
+/// The right to read and write a [`Region`] of an [`Output`]. What falls outside that is neither read nor written.
+pub struct Piece<T, const ROWS: u32, const N: u32, G> {
+    pub(crate) matrix: Matrix<T>,
+    region: Region<ROWS, N, G>,
+}
+
+impl<T: Element, const ROWS: u32, const N: u32, G: Group> Piece<T, ROWS, N, G> {
+    /// Where it lies. Load the same region of each input.
+    pub fn region(&self) -> Region<ROWS, N, G> {
+        self.region
+    }
+
+    /// Its whole rows as pieces of `N` columns, from left to right. Any other piece is its one chunk.
+    pub fn chunks(&self) -> impl Iterator<Item = Self> + use<T, ROWS, N, G> {
+        // These never leave the task, in which each element stays with one lane.
+        let matrix = self.matrix;
+        self.region.chunks(matrix.columns()).map(move |region| Self { matrix, region })
+    }
+}
+
+impl<T: Element, C: super::Cut> Output<T, C> {
+    /// The pieces that this block is dealt. Outputs of as many pieces are dealt alike, so these can be zipped.
+    pub fn pieces<const ROWS: u32, const N: u32, G: Group>(
+        self,
+        group: G,
+    ) -> impl Iterator<Item = Piece<T, ROWS, N, G>>
+    where
+        C: Dealt<ROWS, N>,
+    {
+        let Self { matrix, cut } = self;
+        Cover::of(matrix.raw, by_whole_rows::<C>())
+            .deal(group, cut.block())
+            .map(move |region| Piece { matrix, region })
+    }
+}
+
+impl<T: Element, C: super::Cut> Output<T, Claimed<C>> {
+    /// Claims one piece after another, until none is left. Which ones it gets is chance, so the pieces of a further output are
+    /// [`pick`](Output::pick)ed to match.
+    pub fn claim<const ROWS: u32, const N: u32, G: Group>(
+        self,
+        group: G,
+    ) -> impl Iterator<Item = Piece<T, ROWS, N, G>>
+    where
+        C: Dealt<ROWS, N>,
+    {
+        let (matrix, next, cover) =
+            (self.matrix, self.cut.0, Cover::of(self.matrix.raw, by_whole_rows::<C>()));
+        let draw = move || u64::from(group::decide(G::WARPS, || next.update(0, Update::Add, 1)));
+        // Each block draws once past the end, and the host has left room for that.
+        let tickets = core::iter::repeat_with(draw).take_while(move |&ticket| ticket < cover.count);
+        tickets.map(move |ticket| Piece { matrix, region: cover.region(group, ticket) })
+    }
+}
+
+impl<T: Element, C: super::Cut> Output<T, Indexed<C>> {
+    /// The piece with this index, counted row after row. A negative index gives `None`.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such piece, or it has been picked before in this launch.
+    #[track_caller]
+    pub fn pick<const ROWS: u32, const N: u32, G: Group>(
+        &self,
+        group: G,
+        index: impl Into<i64>,
+    ) -> Option<Piece<T, ROWS, N, G>>
+    where
+        C: Dealt<ROWS, N>,
+    {
+        let (index, cover) =
+            (u64::try_from(index.into()).ok()?, Cover::of(self.matrix.raw, by_whole_rows::<C>()));
+        fmt::assert!(index < cover.count, "index {index} is outside an output of {} pieces", cover.count);
+        let bit = 1 << (index % 32);
+        let picked = group::decide(G::WARPS, || self.cut.0.update((index / 32) as u32, Update::Or, bit));
+        fmt::assert!(
+            picked & bit == 0,
+            "the index {index} is repeated: each piece of an output has one writer"
+        );
+        Some(Piece { matrix: self.matrix, region: cover.region(group, index) })
+    }
+}
+
+fn by_whole_rows<C: super::Cut>() -> bool {
+    const { matches!(C::PIECES, Some(gpu_executor_abi::Cutting { columns: None, .. })) }
+}
