@@ -40,8 +40,9 @@ impl<T: LaneValue> RowValues<T> {
     /// [`Atomics`](crate::Atomics) take.
     pub fn to_lanes(self) -> Lanes<Option<T>> {
         arch::each_lane(|lane| {
-            let value = if lane.index() % 2 == 0 { self.0[0].at(lane) } else { self.0[1].at(lane) };
-            (lane.index() % 4 < 2).then_some(*value)
+            // A choice between references would put both in local memory.
+            let (upper, lower) = (*self.0[0].at(lane), *self.0[1].at(lane));
+            (lane.index() % 4 < 2).then_some(if lane.index() % 2 == 0 { upper } else { lower })
         })
     }
 
