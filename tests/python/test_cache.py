@@ -34,7 +34,11 @@ class Hub(BaseHTTPRequestHandler):
 def run(tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     threading.Thread(target=server.serve_forever).start()
-    settings = dict(HF_HOME=str(tmp_path), HF_ENDPOINT=f"http://127.0.0.1:{server.server_port}", NO_PROXY="127.0.0.1")
+    settings = {
+        "HF_HOME": str(tmp_path),
+        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "NO_PROXY": "127.0.0.1",
+    }
     own = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
 
     def run(command, offline):
@@ -45,7 +49,15 @@ def run(tmp_path):
 
 
 def chat_tokens(run, offline):
-    options = ["--backend=sim", "--model=own/tiny", "--chat", "--json", "--max-tokens=1", "--prompt", EXPECTED["prompt"]]
+    options = [
+        "--backend=sim",
+        "--model=own/tiny",
+        "--chat",
+        "--json",
+        "--max-tokens=1",
+        "--prompt",
+        EXPECTED["prompt"],
+    ]
     return json.loads(run([os.environ["GPU_LLAMA"], *options], offline))["prompt_tokens"]
 
 

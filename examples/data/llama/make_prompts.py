@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 Files = dict[str, Any]
 
@@ -16,7 +16,19 @@ MESSAGE = " a<b & 'c' \"é\"\r\n😀 "
 
 def pieces() -> Files:
     """Llama 2's kind, as its file has it: a normalizer adds the first space, and bytes stand in for unknown letters."""
-    names = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "a", "b", "▁a", "▁ab", "▁▁", "▁b"]
+    names = [
+        "<unk>",
+        "<s>",
+        "</s>",
+        *(f"<0x{byte:02X}>" for byte in range(256)),
+        "▁",
+        "a",
+        "b",
+        "▁a",
+        "▁ab",
+        "▁▁",
+        "▁b",
+    ]
     merges = [("▁", "a"), ("▁a", "b"), ("▁", "b"), ("▁", "▁")]
     vocabulary = {name: index for index, name in enumerate(names)}
     inner = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
@@ -43,12 +55,17 @@ def added(content: str, **flags: bool) -> Files:
     return {"content": content, "special": True, "normalized": False, "lstrip": False, "rstrip": False, **flags}
 
 
-def settings(name: str | None, **more: Any) -> Files:
+def settings(name: str | None, **more: object) -> Files:
     named = {"tokenizer_class": name} if name else {}
     return {"tokenizer_config.json": {"bos_token": "<s>", "eos_token": "</s>", **named, **more}}
 
 
-LISTED = {"1": added("<s>"), "2": added("</s>", rstrip=True), "266": added("<|end|>"), "267": added("[X]", special=False)}
+LISTED = {
+    "1": added("<s>"),
+    "2": added("</s>", rstrip=True),
+    "266": added("<|end|>"),
+    "267": added("[X]", special=False),
+}
 OLDER = {
     "added_tokens.json": {"[X]": 267, "<|end|>": 266},
     "special_tokens_map.json": {"eos_token": {"content": "<|end|>"}, "additional_special_tokens": ["<|tool|>"]},
@@ -86,16 +103,20 @@ TEMPLATES = [
     "{{ [1, 2.0, none, true, {1: (2, 3)}] | tojson(separators=(',', ':')) }}{{ messages | tojson(ensure_ascii=true) }}",
     "{{ strftime_now is defined }} {{ strftime_now('%Y-%m-%d %H:%M %%') | length }} {{ strftime_now('%d %b %Y') | length }}",
     "{{ messages }} {{ messages[-1].keys() | list }} {{ ['a', 1, none] }}",
-    "{% set ns = namespace(n=0) %}{% for m in messages[::-1] %}{% set ns.n = ns.n + m.content | length %}"
-    "{% if loop.first %}{% continue %}{% endif %}{% break %}{% endfor %}{{ ns.n }} {{ 7 // 2 }} {{ 7 / 2 }} {{ -7 % 2 }}",
-    "{% for m in messages %}{{ m.content.strip().split(' ')[-1] }}|{{ m.role.title() }}|{{ m.content | trim | upper }}"
-    "{{ m.get('name', '-') }}{{ m.content.replace('a', 'b').lstrip(' b') }}{{ 'a' in m.content }}{% endfor %}",
+    (
+        "{% set ns = namespace(n=0) %}{% for m in messages[::-1] %}{% set ns.n = ns.n + m.content | length %}"
+        "{% if loop.first %}{% continue %}{% endif %}{% break %}{% endfor %}{{ ns.n }} {{ 7 // 2 }} {{ 7 / 2 }} {{ -7 % 2 }}"
+    ),
+    (
+        "{% for m in messages %}{{ m.content.strip().split(' ')[-1] }}|{{ m.role.title() }}|{{ m.content | trim | upper }}"
+        "{{ m.get('name', '-') }}{{ m.content.replace('a', 'b').lstrip(' b') }}{{ 'a' in m.content }}{% endfor %}"
+    ),
     "{{ messages | selectattr('role', 'equalto', 'user') | map(attribute='content') | join(', ') }}",
     "{{ messages[0].content | indent(2) }}{{ messages[0].content | e }}{{ '\\n\\t\\u00e9\\d' }}{{ 'a' * 2 ~ 1 }}\n\n",
 ]
 
 
-def load(tokenizer: Files, files: Files) -> Any:
+def load(tokenizer: Files, files: Files) -> PreTrainedTokenizerBase:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in {"tokenizer.json": tokenizer, "config.json": {"model_type": "llama"}, **files}.items():
             Path(folder, name).write_text(json.dumps(content))
@@ -109,7 +130,10 @@ def main() -> None:
     for kind, files in TOKENIZERS:
         tokenizer = load(kinds[kind], files)
         tokens = [tokenizer(text).input_ids for text in TEXTS]
-        texts = [[text, ids, tokenizer.decode(ids, skip_special_tokens=True)] for text, ids in zip(TEXTS, tokens)]
+        texts = [
+            [text, ids, tokenizer.decode(ids, skip_special_tokens=True)]
+            for text, ids in zip(TEXTS, tokens, strict=True)
+        ]
         rows.append({"kind": kind, "files": files, "texts": texts, "end": tokenizer.eos_token_id})
     for template in TEMPLATES:
         files = settings("TokenizersBackend", chat_template=template, sep_token="[SEP]", image_token="<image>")

@@ -65,6 +65,18 @@ pub unsafe fn start(resets: &[(Arc<Allocation>, u8)], launch: Launch) -> impl Is
     }
 }
 
+impl Runtime {
+    /// Waits until a kernel has been compiled.
+    pub async fn load(self: &Arc<Self>, image: &Image) -> Result<Image> {
+        let equipped = self.debugger.equip(*image, &mut Vec::new());
+        let load = Work { processors: 1, image: Some(&equipped), ..Work::default() };
+        while let Some(blocker) = { self.order().blocker(self, load)? } {
+            self.wait(&blocker).await?;
+        }
+        Ok(equipped)
+    }
+}
+
 impl Order {
     /// What the host must wait for before it can give `work` to a stream.
     pub fn blocker(&mut self, runtime: &Arc<Runtime>, work: Work) -> Result<Option<End>> {

@@ -138,16 +138,6 @@ impl Runtime {
         Ok(())
     }
 
-    /// Waits until a kernel has been compiled.
-    pub async fn load(self: &Arc<Self>, image: &Image) -> Result<Image> {
-        let equipped = self.debugger.equip(*image, &mut Vec::new());
-        let load = Work { processors: 1, image: Some(&equipped), ..Work::default() };
-        while let Some(blocker) = { self.order().blocker(self, load)? } {
-            self.wait(&blocker).await?;
-        }
-        Ok(equipped)
-    }
-
     pub fn control(&self) -> Result<Arc<Control>> {
         self.controls.take().map_err(|error| self.explain(error))
     }

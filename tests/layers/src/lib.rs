@@ -142,8 +142,9 @@ fn extensions_use_no_hidden_item() {
         library.iter().flat_map(|(code, _)| code.split("#[doc(hidden)]").skip(1)).filter_map(name).collect();
     assert!(["abi", "subject", "to_raw"].iter().all(|name| hidden.contains(&name.to_string())), "{hidden:?}");
     // Public items have these names too.
-    hidden
-        .retain(|name| !["FINGERPRINT", "WORDS", "end", "multiply", "of", "run", "words"].contains(&&**name));
+    hidden.retain(|name| {
+        !["FINGERPRINT", "WORDS", "end", "multiply", "of", "plus", "run", "words"].contains(&&**name)
+    });
     let own = library.iter().filter(|(_, file)| file.starts_with("strip") || file.ends_with("halo.rs"));
     let theirs = ["kernels", "latch", "line"].map(|name| root.join(format!("tests/extension/src/{name}.rs")));
     for (code, file) in own.cloned().chain(theirs.map(|file| (fs::read_to_string(&file).unwrap(), file))) {

@@ -56,6 +56,7 @@ calls! {
     cuDeviceGetAttribute(value: &mut i32, which: i32) {
         *value = match which {
             16 => 8,
+            38 => 50 << 20,
             75 => setting("MAJOR", 9),
             76 => setting("MINOR", 0),
             97 => 227 << 10,
