@@ -28,5 +28,7 @@ pub mod resident;
 pub mod spmv;
 #[cfg(feature = "kernels")]
 pub mod stencil;
+#[cfg(all(feature = "everyday", not(target_arch = "nvptx64")))]
+pub mod trials;
 #[cfg(feature = "kernels")]
 pub mod vectors;

@@ -16,7 +16,7 @@ use crate::{Result, Stream};
 /// into the buffers of [`value_mut`](Self::value_mut), replay, and read the results from them.
 pub struct Graph<T> {
     value: T,
-    recorded: Recorded,
+    pub(super) recorded: Recorded,
 }
 
 pub(crate) struct Recorded {

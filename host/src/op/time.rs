@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::graph::Recorded;
-use super::{Chain, DeviceFuture, DeviceOp};
+use super::{Chain, DeviceFuture, DeviceOp, Graph};
 use crate::Result;
 use crate::driver::{Command, Place};
 use crate::runtime::{Access, Allocation, Runtime, Work, filling, issue};
 
 /// Runs that are not counted: they bring the code into caches, and the clocks up.
 const WARM_UP: usize = 3;
-/// It takes as many runs as fit this time, within these bounds.
-const BUDGET: Duration = Duration::from_millis(50);
+/// It takes as many runs as fit this time, within these bounds. A longer burst would measure the power limit.
+const BUDGET: Duration = Duration::from_millis(10);
 const RUNS: (usize, usize) = (5, 101);
 
 impl<'a, T: Send + 'a> DeviceOp<'a, T> {
@@ -25,6 +25,13 @@ impl<'a, T: Send + 'a> DeviceOp<'a, T> {
             let (_value, recorded) = self.record().await?;
             recorded.time(&[]).await
         }))
+    }
+}
+
+impl<T> Graph<T> {
+    /// The median time of its replays, which [`DeviceOp::time`] describes.
+    pub fn time(&mut self) -> DeviceFuture<'_, Duration> {
+        DeviceFuture(Box::pin(self.recorded.time(&[])))
     }
 }
 

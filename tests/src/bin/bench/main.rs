@@ -1,6 +1,7 @@
 //! The benchmarks. Each checks its result, and is timed beside its peer in the same process.
 
 mod attention;
+mod everyday;
 mod experts;
 mod gemm;
 mod host;
@@ -14,14 +15,17 @@ use std::path::PathBuf;
 
 use anstream::println;
 use anyhow::{Context, Result, bail, ensure};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use gpu_bench_kernels::tasks::{fixed_switches, spawned_switches};
+use gpu_examples::trials::Name;
 use gpu_executor::bf16;
 use gpu_host::{Backend, Device, Tracing};
 use mlp::Figure;
 use serde_json::{Value, json};
 
-const CASES: [&str; 27] = [
+const CASES: [&str; 29] = [
+    "everyday_worst",
+    "everyday_mean",
     "task_switch",
     "spawned_switch",
     "spawn_rate",
@@ -60,16 +64,23 @@ struct Options {
     /// Run each case under a trace, to see what that costs
     #[arg(long)]
     traced: bool,
-    /// The cases to run [default: all]. A shape such as 512x512x16384 is a GEMM beside cuBLAS
+    /// Picks the values of the everyday kernels
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// The cases to run, or the start of their names [default: all]. The name of an everyday kernel is that beside PyTorch, and a
+    /// shape such as 512x512x16384 a GEMM beside cuBLAS
     #[arg(value_parser = known)]
-    cases: Vec<String>,
+    cases: Vec<std::vec::Vec<String>>,
 }
 
-fn known(case: &str) -> Result<String> {
-    let is_known = CASES.contains(&case) || shape(case).is_some();
-    is_known
-        .then(|| case.into())
-        .with_context(|| format!("give a shape MxNxK, or one of {}", CASES.join(", ")))
+/// The cases that a word of the command line stands for.
+fn known(word: &str) -> Result<Vec<String>> {
+    if CASES.contains(&word) || shape(word).is_some() || Name::from_str(word, false).is_ok() {
+        return Ok(vec![word.into()]);
+    }
+    let group = Vec::from_iter(CASES.into_iter().filter(|case| case.starts_with(word)).map(String::from));
+    ensure!(!group.is_empty(), "give a shape MxNxK, an everyday kernel, or one of {}", CASES.join(", "));
+    Ok(group)
 }
 
 fn shape(case: &str) -> Option<gemm::Shape> {
@@ -79,7 +90,6 @@ fn shape(case: &str) -> Option<gemm::Shape> {
 }
 
 /// What a case found.
-#[derive(Clone)]
 struct Measured {
     /// The figure that its target is stated in.
     value: f64,
@@ -101,8 +111,21 @@ impl Measured {
     }
 }
 
-/// `shapes` keeps the two cases that come from one measurement.
-async fn measure(device: &Device, case: &str, shapes: &mut Option<[Measured; 2]>) -> Result<Measured> {
+/// A case, or all the cases that come from the same measurement as it.
+async fn measure(device: &Device, case: &str, seed: u64) -> Result<Vec<(String, Measured)>> {
+    Ok(match (case, Name::from_str(case, false)) {
+        (_, Ok(name)) => everyday::measure(device, &[name], seed).await?,
+        ("everyday_worst" | "everyday_mean", _) => everyday::all(device, seed).await?,
+        ("gemm_shapes" | "gemm_worst", _) => ["gemm_shapes", "gemm_worst"]
+            .map(String::from)
+            .into_iter()
+            .zip(gemm::shapes(device).await?)
+            .collect(),
+        _ => vec![(case.into(), measure_one(device, case).await?)],
+    })
+}
+
+async fn measure_one(device: &Device, case: &str) -> Result<Measured> {
     match case {
         "task_switch" => tasks::switch(device, fixed_switches(), 4).await,
         "spawned_switch" => tasks::switch(device, spawned_switches(), 16).await,
@@ -117,13 +140,6 @@ async fn measure(device: &Device, case: &str, shapes: &mut Option<[Measured; 2]>
         "await_shared" => gemm::against_blocking(device, true).await,
         "gemm_4096" => gemm::against_cublas::<bf16>(device, [4096; 3]).await,
         "gemm_8192" => gemm::against_cublas::<bf16>(device, [8192; 3]).await,
-        "gemm_shapes" | "gemm_worst" => {
-            let both = match shapes {
-                Some(both) => both,
-                None => shapes.insert(gemm::shapes(device).await?),
-            };
-            Ok(both[usize::from(case == "gemm_worst")].clone())
-        }
         "gemm_f32" => gemm::against_cublas::<f32>(device, [4096; 3]).await,
         "matvec" => gemm::matvec(device, 16384).await,
         "mlp_stream_4096" => mlp::measure(device, [1, 4096, 32], Figure::Bandwidth).await,
@@ -157,14 +173,19 @@ fn on_portable_path(case: &str) -> Result<Measured> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Options { json, traced, cases } = Options::parse();
+    let Options { json, traced, seed, cases } = Options::parse();
     let device =
         Device::open_for(Backend::Cuda, gpu_kernels::gemm::gemm_instances::<gpu_executor::bf16>()[0])?;
     println!("Backend: {device}");
-    let (mut results, mut shapes) = (Vec::new(), None);
-    for name in if cases.is_empty() { CASES.map(String::from).to_vec() } else { cases } {
+    let mut results = Vec::<Value>::new();
+    for name in if cases.is_empty() { CASES.map(String::from).to_vec() } else { cases.concat() } {
+        if results.iter().any(|result| result["name"] == name) {
+            continue;
+        }
         let _trace = if traced { Some(device.trace(Tracing::new().events(1 << 27)).await?) } else { None };
-        results.push(measure(&device, &name, &mut shapes).await?.report(&name));
+        results.extend(
+            measure(&device, &name, seed).await?.into_iter().map(|(name, found)| found.report(&name)),
+        );
     }
     if let Some(path) = json {
         let (name, driver) = identity()?;

@@ -1,15 +1,17 @@
 //! The kernels that add, count and rank.
 
 use std::time::Duration;
+use std::vec::Vec;
 
 use anyhow::{Result, ensure};
-use gpu_examples::everyday::add::add_instances;
-use gpu_examples::everyday::top_k::top_k_instances;
-use gpu_examples::everyday::{histogram, prefix_sum};
 use gpu_executor::Float;
 use gpu_host::AutoGrid;
 
-use crate::canvas::{Trial, Value, zip};
+use super::Trial;
+use super::value::{Array, Value, zip};
+use crate::everyday::add::add_instances;
+use crate::everyday::top_k::top_k_instances;
+use crate::everyday::{histogram, prefix_sum};
 
 pub async fn add<T: Value + Float>(trial: &mut Trial) -> Result<Option<Duration>> {
     let (device, shape) = (trial.device.clone(), trial.shape);
@@ -35,7 +37,7 @@ pub async fn prefix_sum(trial: &mut Trial) -> Result<Option<Duration>> {
 
 pub async fn histogram(trial: &mut Trial) -> Result<Option<Duration>> {
     let (device, shape) = (trial.device.clone(), trial.shape);
-    let bytes = trial.canvas::<u8>(shape, |rng| rng.u8(..).into()).await?;
+    let bytes = trial.input_of::<u8>(shape, |rng| rng.u8(..).into()).await?;
     let count = || {
         bytes
             .read()
@@ -45,6 +47,7 @@ pub async fn histogram(trial: &mut Trial) -> Result<Option<Duration>> {
     (0..shape.0).flat_map(|row| bytes.row(row)).for_each(|byte| expected[byte as usize] += 1);
     let found = count()?.await?.1.to_host_vec().await?;
     ensure!(found == expected, "the counts are {found:?}, and should be {expected:?}");
+    trial.peer.iter().try_for_each(|peer| peer.output(Array::new((1, 256), &found)))?;
     trial.time(count()?).await
 }
 

@@ -1,15 +1,17 @@
 //! The kernels that scale each row by a sum over it.
 
 use std::time::Duration;
+use std::{vec, vec::Vec};
 
 use anyhow::Result;
-use gpu_examples::everyday::layer_norm_backward::{column_sums_instances, layer_norm_backward_instances};
-use gpu_examples::everyday::rms_norm::rms_norm_instances;
-use gpu_examples::everyday::softmax::softmax_instances;
 use gpu_executor::Float;
 use gpu_host::AutoGrid;
 
-use crate::canvas::{Canvas, Trial, Value, greatest, zip};
+use super::Trial;
+use super::value::{Value, greatest, zip};
+use crate::everyday::layer_norm_backward::{column_sums_instances, layer_norm_backward_instances};
+use crate::everyday::rms_norm::rms_norm_instances;
+use crate::everyday::softmax::softmax_instances;
 
 const EPSILON: f32 = 1e-5;
 
@@ -53,22 +55,23 @@ pub async fn layer_norm_backward<T: Value + Float>(trial: &mut Trial) -> Result<
     let (weight, weights) = trial.vector::<T>(columns).await?;
     let mut sums = [trial.output::<T>((1, columns)).await?, trial.output((1, columns)).await?];
     let blocks = (2 * device.processors()).min(rows.max(1) as u32);
-    let launch =
-        async |dx: &mut Canvas<T>, [of_weight, of_bias]: &mut [Canvas<T>; 2], is_timed: bool| -> Result<_> {
+    macro_rules! launch {
+        () => {{
             let parts = || device.unfilled::<f32>((blocks as usize, columns));
             let inputs = (x.read()?, dy.read()?, &mean, &scale, &weight, dx.write()?, parts(), parts());
-            let (device, of_weight, of_bias) = (&device, of_weight.write()?, of_bias.write()?);
-            let all = device.launch(layer_norm_backward_instances::<T>(), blocks, inputs).and_then(
+            let (device, [of_weight, of_bias]) = (&device, &mut sums);
+            let (of_weight, of_bias) = (of_weight.write()?, of_bias.write()?);
+            let add_up = move |parts, sums| {
+                device.launch(column_sums_instances::<T>(), AutoGrid, (parts, sums)).map(drop)
+            };
+            device.launch(layer_norm_backward_instances::<T>(), blocks, inputs).and_then(
                 move |(.., first, second)| {
-                    let add_up = |parts, sums| {
-                        device.launch(column_sums_instances::<T>(), AutoGrid, (parts, sums)).map(drop)
-                    };
                     add_up(first, of_weight).and_then(move |()| add_up(second, of_bias))
                 },
-            );
-            Ok(if is_timed { Some(all.time().await?) } else { all.await.map(|()| None)? })
-        };
-    launch(&mut dx, &mut sums, false).await?;
+            )
+        }};
+    }
+    launch!().await?;
 
     let normal = |row| Vec::from_iter(x.row(row).iter().map(|x| (x - means[row]) * scales[row]));
     let expected = |row| {
@@ -84,5 +87,5 @@ pub async fn layer_norm_backward<T: Value + Float>(trial: &mut Trial) -> Result<
     let slack = 2e-5 * (rows as f64).sqrt();
     sums[0].check(slack, |_| down(&|row| zip(&dy.row(row), &normal(row), |a, b| a * b))).await?;
     sums[1].check(slack, |_| down(&|row| dy.row(row))).await?;
-    if trial.is_timed { launch(&mut dx, &mut sums, true).await } else { Ok(None) }
+    trial.time(launch!()).await
 }

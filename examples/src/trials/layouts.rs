@@ -1,16 +1,19 @@
 //! The kernels that change how values lie, and the product that feeds a gate.
 
 use std::time::Duration;
+use std::vec::Vec;
 
 use anyhow::Result;
-use gpu_examples::everyday::quantize::quantize_instances;
-use gpu_examples::everyday::rope_append::{self, D};
-use gpu_examples::everyday::swiglu::swiglu_instances;
-use gpu_examples::everyday::transpose::transpose_instances;
 use gpu_executor::{Float, bf16};
 use gpu_host::AutoGrid;
 
-use crate::canvas::{Canvas, Trial, Value, greatest, zip};
+use super::Trial;
+use super::canvas::Canvas;
+use super::value::{Value, greatest, zip};
+use crate::everyday::quantize::quantize_instances;
+use crate::everyday::rope_append::{self, D};
+use crate::everyday::swiglu::swiglu_instances;
+use crate::everyday::transpose::transpose_instances;
 
 pub async fn transpose<T: Value + Float>(trial: &mut Trial) -> Result<Option<Duration>> {
     let (device, (rows, columns)) = (trial.device.clone(), trial.shape);
@@ -47,7 +50,7 @@ pub async fn rope_append(trial: &mut Trial) -> Result<Option<Duration>> {
     let is_cached = |token| trial.is_timed || token % 5 != 3;
     let slot = |token| if is_cached(token) { (pages[token / PAGE] * PAGE + token % PAGE) as i32 } else { -1 };
     let slots: Vec<_> = (0..tokens).map(slot).collect();
-    let on_device = (device.upload(tokens, &positions).await?, device.upload(tokens, &slots).await?);
+    let on_device = (trial.upload(&positions).await?, trial.upload(&slots).await?);
 
     let (cos, sin) =
         (trial.input::<f32>((longest, length)).await?, trial.input::<f32>((longest, length)).await?);
@@ -103,8 +106,8 @@ pub async fn swiglu(trial: &mut Trial) -> Result<Option<Duration>> {
     let (x, mut y) = (trial.input::<bf16>((rows, depth)).await?, trial.output((rows, columns)).await?);
     let weight = |rng: &mut fastrand::Rng| (rng.f64() - 0.5) * 4.0 / (depth as f64).sqrt();
     let (gate, up) = (
-        trial.canvas::<bf16>((columns, depth), weight).await?,
-        trial.canvas::<bf16>((columns, depth), weight).await?,
+        trial.input_of::<bf16>((columns, depth), weight).await?,
+        trial.input_of::<bf16>((columns, depth), weight).await?,
     );
     device.launch(swiglu_instances(), AutoGrid, (x.read()?, gate.read()?, up.read()?, y.write()?)).await?;
     let expected = |row| {

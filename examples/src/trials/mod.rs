@@ -1,43 +1,26 @@
-//! Holds each of the everyday kernels to a float64 reference, and on a GPU times it.
+//! The host's side of the everyday kernels: it launches each, holds it to a float64 reference, and times it.
 
 mod canvas;
 mod layouts;
 mod norms;
+mod trial;
+mod value;
 mod vectors;
 
-use std::process::ExitCode;
+use std::fmt::{self, Display};
 use std::time::Duration;
 
-use anstream::println;
-use anyhow::{Context, Result};
-use canvas::Trial;
-use clap::{Parser, ValueEnum};
-use gpu_examples::cli::{Target, exit_code};
-use gpu_examples::everyday::add::add;
+use anyhow::Result;
+use clap::ValueEnum;
 use gpu_executor::{bf16, f16};
-use gpu_host::Device;
+pub use trial::{Peer, Trial};
+pub use value::Array;
 
-/// Checks the everyday kernels at random shapes, and on a GPU times them
-#[derive(Parser)]
-struct Options {
-    /// The kernels [default: all]
-    names: Vec<Name>,
-    /// Picks the shapes and the values
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-    /// How many shapes to check for each kernel
-    #[arg(long, default_value_t = 6)]
-    shapes: u32,
-    /// Only check them
-    #[arg(long)]
-    untimed: bool,
-    #[command(flatten)]
-    target: Target,
-}
-
+/// One of the kernels.
+#[allow(missing_docs)]
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "snake_case")]
-enum Name {
+pub enum Name {
     Add,
     Softmax,
     RmsNorm,
@@ -53,7 +36,7 @@ enum Name {
 
 impl Name {
     /// The rows and columns at which it is timed, and the most columns at which it is checked.
-    fn shapes(self) -> (&'static [(usize, usize)], usize) {
+    pub fn shapes(self) -> (&'static [(usize, usize)], usize) {
         match self {
             Self::Add | Self::PrefixSum => (&[(1, 1 << 26)], 40_000),
             Self::Softmax => (&[(16384, 4096), (512, 128_256)], 20_000),
@@ -69,7 +52,7 @@ impl Name {
     }
 
     /// Gives its time, if the trial is timed. That is in `bf16`, and the other trials take the types in turn.
-    async fn run(self, trial: &mut Trial, turn: u32) -> Result<Option<Duration>> {
+    pub async fn run(self, trial: &mut Trial, turn: u32) -> Result<Option<Duration>> {
         match (self, turn % 3) {
             (Self::Add, 0) => vectors::add::<bf16>(trial).await,
             (Self::Add, 1) => vectors::add::<f32>(trial).await,
@@ -96,29 +79,8 @@ impl Name {
     }
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let options = Options::parse();
-    exit_code(options.target.clone().run(add::<bf16>(), async |device| run(device, options).await).await)
-}
-
-async fn run(device: Device, Options { names, seed, shapes, untimed, .. }: Options) -> Result<()> {
-    for &name in if names.is_empty() { Name::value_variants() } else { &names } {
-        let (text, (timed, widest)) = (name.to_possible_value().context("it has a name")?, name.shapes());
-        let text = text.get_name();
-        for turn in 0..shapes {
-            let mut trial = Trial::random(&device, seed << 16 | u64::from(turn), widest);
-            let (rows, columns) = trial.shape;
-            name.run(&mut trial, turn)
-                .await
-                .map_err(|error| anyhow::anyhow!("{text} at {rows} x {columns}: {error}"))?;
-        }
-        println!("{text}: right at {shapes} shapes");
-        for &shape in timed.iter().filter(|_| !untimed && !device.is_simulated()) {
-            let time = name.run(&mut Trial::timed(&device, seed, shape), 0).await?.unwrap_or_default();
-            println!("  {} x {}: {:.1} us", shape.0, shape.1, time.as_secs_f64() * 1e6);
-        }
+impl Display for Name {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
     }
-    println!("SUCCESS: all agree with a float64 reference");
-    Ok(())
 }
