@@ -2,7 +2,7 @@
 //!
 //! Where rows are aligned and end with a whole run, that is one instruction, or two for 32-bit values. Otherwise each value has its own.
 
-use super::layout::{Array, Pair, RUN, Rows};
+use super::layout::{Array, Extent, Pair, RUN, Rows};
 use super::{Dense, DenseTile, RowLayout, RowValues};
 use crate::raw::RawMatrix;
 use crate::raw::arch::{self, Lane, global};
@@ -79,8 +79,7 @@ impl<T: Element, const ROWS: u32, const N: u32, G: Group> Piece<T, ROWS, N, G> {
         arch::note_caller();
         let write = |by_runs| {
             each_run::<ROWS, N, G>(|at, thread| {
-                let pairs: [u64; 4] =
-                    unroll(|pair| T::from_wide(tile.get(Pair { index: at.index + 2 * pair, ..at })));
+                let pairs: [u64; 4] = unroll(|pair| T::from_wide(tile.get(at.right(2 * pair))));
                 let run = unroll(|word| match T::BYTES {
                     4 => (pairs[word / 2] >> (word % 2 * 32)) as u32,
                     2 => pairs[word % 4] as u32,
@@ -171,7 +170,7 @@ fn bits<T: Element>(word: impl Fn(usize) -> u32, element: usize) -> u32 {
 /// For these four, the elements of `part` must be the task's to read, or to write. For a whole run it [`goes_by_runs`].
 #[inline]
 unsafe fn load_run<T: Element>(part: RawMatrix, at: Pair) -> Words {
-    let (inside, address) = part.locate::<T>(at.row, at.column);
+    let (inside, address) = locate::<T>(part, at);
     // SAFETY: only an aligned run inside is read.
     unsafe {
         if T::BYTES == 1 {
@@ -189,7 +188,7 @@ unsafe fn load_run<T: Element>(part: RawMatrix, at: Pair) -> Words {
 unsafe fn load_each<T: Element>(part: RawMatrix, at: Pair) -> Words {
     let mut words = [0; 8];
     unroll::<_, 8>(|element| {
-        let (inside, address) = locate::<T>(part, at, element);
+        let (inside, address) = locate::<T>(part, at.right(element));
         // SAFETY: only an element inside is read.
         let bits = unsafe { global::load_bits_if(inside, address, size_of::<T>()) } as u32;
         words[element * size_of::<T>() / 4] |= bits << (element * size_of::<T>() % 4 * 8);
@@ -199,7 +198,7 @@ unsafe fn load_each<T: Element>(part: RawMatrix, at: Pair) -> Words {
 
 #[inline]
 unsafe fn store_run<T: Element>(is_own: bool, part: RawMatrix, at: Pair, [a, b, c, d, e, f, g, h]: Words) {
-    let (inside, address) = part.locate::<T>(at.row, at.column);
+    let (inside, address) = locate::<T>(part, at);
     // SAFETY: only an aligned run inside is written.
     unsafe {
         match T::BYTES {
@@ -216,18 +215,15 @@ unsafe fn store_run<T: Element>(is_own: bool, part: RawMatrix, at: Pair, [a, b, 
 unsafe fn store_each<T: Element>(is_own: bool, part: RawMatrix, at: Pair, run: Words) {
     unroll::<_, 8>(|element| {
         let ((inside, address), bits) =
-            (locate::<T>(part, at, element), bits::<T>(|word| run[word], element));
+            (locate::<T>(part, at.right(element)), bits::<T>(|word| run[word], element));
         // SAFETY: only an element inside is written.
         unsafe { global::store_bits_if(is_own & inside, address, size_of::<T>(), bits.into()) };
     });
 }
 
-/// An element of a run, at a fixed offset from its first.
+/// Whether an element is inside, and its address: a fixed distance from the lane's first in that row.
 #[inline]
-fn locate<T: Element>(part: RawMatrix, at: Pair, element: usize) -> (bool, u64) {
-    let first = part.locate::<T>(at.row, at.column).1;
-    (
-        part.locate::<T>(at.row, at.column + element as u32).0,
-        first.wrapping_add((element * size_of::<T>()) as u64),
-    )
+fn locate<T: Element>(part: RawMatrix, at: Pair) -> (bool, u64) {
+    let first = part.locate::<T>(at.row, at.start).1;
+    ((part.rows, part.columns).has(at), first.wrapping_add((at.offset * T::BYTES).into()))
 }

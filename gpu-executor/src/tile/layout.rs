@@ -228,9 +228,12 @@ pub trait Extent: Copy {
     fn get(self) -> (u32, u32);
 
     #[inline]
-    fn has(self, row: u32, column: u32) -> bool {
-        // LLVM would make two comparisons of this, and each value would pay for a second selection.
-        !Self::PADS || column < arch::opaque(if row < self.get().0 { self.get().1 } else { 0 })
+    fn has(self, at: Pair) -> bool {
+        let (rows, columns) = self.get();
+        // The offset is a constant, whereas each column would take a register. LLVM would make two comparisons of this, and
+        // each value would pay for a second selection.
+        !Self::PADS
+            || at.offset < arch::opaque(if at.row < rows { columns.saturating_sub(at.start) } else { 0 })
     }
 }
 
@@ -266,13 +269,27 @@ pub struct Pair {
     pub(crate) index: usize,
     pub(crate) row: u32,
     pub(crate) column: u32,
+    /// The two parts of that: the lane's first column, and what is the same in all lanes.
+    pub(super) start: u32,
+    pub(super) offset: u32,
 }
 
 impl Pair {
     #[inline]
     pub(super) fn of<const N: u32, L: Values<N>>(lane: Lane, thread: u32, slot: usize, nth: usize) -> Self {
-        let (row, column) = (L::row(thread, slot), L::column(thread, nth));
-        Self { lane, slot, nth, index: L::index(slot, nth), row, column }
+        let (row, start, offset) = (L::row(thread, slot), L::column(thread, 0), L::column(0, nth));
+        Self { lane, slot, nth, index: L::index(slot, nth), row, column: start + offset, start, offset }
+    }
+
+    /// So many values further, in the same run of neighbours.
+    #[inline]
+    pub(super) fn right(self, by: usize) -> Self {
+        Self {
+            index: self.index + by,
+            column: self.column + by as u32,
+            offset: self.offset + by as u32,
+            ..self
+        }
     }
 
     /// Calls `f` with each of a lane's pairs.

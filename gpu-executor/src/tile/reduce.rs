@@ -12,17 +12,17 @@ use crate::{Group, LaneSafe, LaneValue, Message, Number};
 impl<const N: u32, T: Number, L: Layout<N>> RegisterTile<N, T, L> {
     /// The sum of each row.
     pub fn row_sums(self) -> RowValues<T, L> {
-        self.fold_rows(|at, column, value| self.or(T::zeroed(), at.row, column, value), T::plus)
+        self.fold_rows(|at, value| self.or(T::zeroed(), at, value), T::plus)
     }
 
     /// The greatest value of each row, or NaN if it has one.
     pub fn row_maxima(self) -> RowValues<T, L> {
-        self.fold_rows(|at, column, value| self.or(T::LEAST, at.row, column, value), T::greater)
+        self.fold_rows(|at, value| self.or(T::LEAST, at, value), T::greater)
     }
 
     /// The greatest value of each row, and the first column that has it. NaN counts as greater than any number.
     pub fn row_argmax(self) -> RowValues<(T, u32), L> {
-        let item = |at: Pair, column, value| self.or((T::LEAST, u32::MAX), at.row, column, (value, column));
+        let item = |at: Pair, value| self.or((T::LEAST, u32::MAX), at, (value, at.column));
         self.fold_rows(item, |a, b| if (a.0.rank(), b.1) >= (b.0.rank(), a.1) { a } else { b })
     }
 
@@ -46,9 +46,9 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
         combine: impl Fn(U, U) -> U + LaneSafe,
     ) -> RowValues<U, L> {
         if const { !L::Extent::PADS } {
-            return self.fold_rows(|_, column, value| item(column, value), combine);
+            return self.fold_rows(|at, value| item(at.column, value), combine);
         }
-        let item = |at: Pair, column, value| (self.1.has(at.row, column), item(column, value));
+        let item = |at: Pair, value| (self.1.has(at), item(at.column, value));
         self.fold_rows(item, counting(combine)).map(|(_, all)| all)
     }
 
@@ -66,14 +66,14 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
     }
 
     #[inline]
-    fn or<U>(&self, padding: U, row: u32, column: u32, value: U) -> U {
-        if self.1.has(row, column) { value } else { padding }
+    fn or<U>(&self, padding: U, at: Pair, value: U) -> U {
+        if self.1.has(at) { value } else { padding }
     }
 
     #[inline]
     fn fold_rows<U: LaneValue + Message>(
         self,
-        item: impl Fn(Pair, u32, T) -> U,
+        item: impl Fn(Pair, T) -> U,
         combine: impl Fn(U, U) -> U,
     ) -> RowValues<U, L> {
         let mut rows =
@@ -105,8 +105,7 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
     ) -> U {
         let own = arch::each_lane(|lane| {
             let thread = L::thread(lane);
-            let item =
-                |at: Pair, column, value| item(self.counts(thread, at.row, column), at.row, column, value);
+            let item = |at: Pair, value| item(self.counts(thread, at), at.row, at.column, value);
             let mut all = self.fold_own(lane, 0, &item, &combine);
             L::each_slot(|slot| {
                 if slot > 0 {
@@ -124,14 +123,14 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
         &self,
         lane: Lane,
         slot: usize,
-        item: &impl Fn(Pair, u32, T) -> U,
+        item: &impl Fn(Pair, T) -> U,
         combine: &impl Fn(U, U) -> U,
     ) -> U {
         let thread = L::thread(lane);
         let of_pair = |nth| {
             let at = Pair::of::<N, L>(lane, thread, slot, nth);
             let [a, b] = self.get(at);
-            combine(item(at, at.column, a), item(at, at.column + 1, b))
+            combine(item(at, a), item(at.right(1), b))
         };
         let mut all = of_pair(0);
         L::each_nth(|nth| {

@@ -117,7 +117,7 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
     pub fn padded(self, value: T) -> Self {
         Self::build(Extent::new(L::ROWS, N), |at| {
             let [a, b] = self.get(at);
-            let kept = |offset, own| if self.1.has(at.row, at.column + offset) { own } else { value };
+            let kept = |offset, own| if self.1.has(at.right(offset)) { own } else { value };
             [kept(0, a), kept(1, b)]
         })
     }
@@ -129,8 +129,8 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
         let mut give = |slot, nth, offset: usize| {
             f(arch::per_lane(|lane| {
                 let (thread, at) = (*threads.at(lane), Pair::of::<N, L>(lane, *threads.at(lane), slot, nth));
-                let column = at.column + offset as u32;
-                self.counts(thread, at.row, column).then_some((at.row, column, self.get(at)[offset]))
+                let (value, at) = (self.get(at)[offset], at.right(offset));
+                self.counts(thread, at).then_some((at.row, at.column, value))
             }));
         };
         L::each_nth(|nth| {
@@ -164,8 +164,8 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
 
     /// Whether this value of a lane is neither padding, nor a copy of another lane's.
     #[inline]
-    pub(super) fn counts(&self, thread: u32, row: u32, column: u32) -> bool {
-        self.1.has(row, column) & (!L::HAS_COPIES || thread < L::ACROSS)
+    pub(super) fn counts(&self, thread: u32, at: Pair) -> bool {
+        self.1.has(at) & (!L::HAS_COPIES || thread < L::ACROSS)
     }
 
     /// Called by a lane.
