@@ -156,7 +156,9 @@ impl Ring {
     }
 
     pub fn contents<S: Contents>(self, at: Position) -> S {
-        S::at(self.place().plus(Self::size(self.stages())).plus(S::SIZE.times(at.stage())))
+        // `Size::times` would check for overflow at each stage, just ahead of its multiplies.
+        let earlier = Size { words: S::SIZE.words * at.stage(), tiles: S::SIZE.tiles * at.stage() };
+        S::at(self.place().plus(Self::size(self.stages())).plus(earlier))
     }
 
     pub fn full(self, at: Position) -> u32 {
