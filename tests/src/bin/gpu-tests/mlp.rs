@@ -24,7 +24,7 @@ tests! {
     concurrent_requests_of_mixed_sizes: 3,
     alternated_inputs_give_identical_bits: 2,
     idle_blocks_do_not_hold_up_a_request: 0,
-    two_models_serve_at_once_while_one_is_replaced: 2,
+    two_models_serve_at_once_while_one_is_replaced: 1,
 }
 
 const TOLERANCES: [(Dtype, f64); 3] = [(Dtype::F32, 1e-5), (Dtype::Bf16, 1.5e-2), (Dtype::F16, 2e-3)];
@@ -230,7 +230,7 @@ async fn call_until(
 }
 
 async fn two_models_serve_at_once_while_one_is_replaced(device: Device, mut rng: Rng) -> Result<()> {
-    let (swaps, requests) = if device.is_simulated() { (2, 8) } else { (100, 30) };
+    let swaps = if device.is_simulated() { 2 } else { 100 };
     let serving = forever().blocks(device.processors() / 2);
     for (steady, changing) in [([8, 70, 3], [8, 20, 3]), ([8, 20, 3], [8, 70, 3])] {
         let (steady, changing) =
@@ -244,14 +244,18 @@ async fn two_models_serve_at_once_while_one_is_replaced(device: Device, mut rng:
             callers[0].spawn(call_until(mlps[0].clone(), vec![steady.clone()], rng.fork(), stop.clone()));
             callers[1].spawn(call_until(mlps[1].clone(), changing.to_vec(), rng.fork(), stop.clone()));
         }
-        let both_serve = async || {
+        let both_serve = async |requests: u64| {
             let before = mlps.each_ref().map(|mlp| mlp.statistics().requests);
-            eventually(async || Ok((0..2).all(|at| mlps[at].statistics().requests > before[at] + requests)))
-                .await?;
+            // In steps, of which none takes the simulator too long.
+            for more in (8..=requests).step_by(8) {
+                eventually(async || Ok((0..2).all(|at| mlps[at].statistics().requests >= before[at] + more)))
+                    .await?;
+            }
             anyhow::Ok(mlps.each_ref().map(|mlp| mlp.statistics()))
         };
-        // A kernel leaves when its workspaces have all had their turn.
-        let (before, after) = (both_serve().await?, both_serve().await?);
+        // The first 70 or so requests each make a workspace, and on a full GPU some kernel must leave for that to be cleared.
+        // After them, one leaves only when its workspaces have all had their turn.
+        let (before, after) = (both_serve(80).await?, both_serve(32).await?);
         let is_seldom = |at: usize| {
             16 * (after[at].relaunches - before[at].relaunches).saturating_sub(2)
                 <= after[at].requests - before[at].requests
@@ -259,7 +263,7 @@ async fn two_models_serve_at_once_while_one_is_replaced(device: Device, mut rng:
         ensure!(is_seldom(0) && is_seldom(1), "they take turns: {before:?}, and then {after:?}");
         for swap in 1..=swaps {
             mlps[1].replace(&changing[swap % 2]).await?;
-            both_serve().await?;
+            both_serve(if device.is_simulated() { 16 } else { 32 }).await?;
         }
         stop.store(true, Relaxed);
         for callers in callers {
