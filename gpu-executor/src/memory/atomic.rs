@@ -151,8 +151,9 @@ impl<T: Atomic, S: Scope> Atomics<T, S> {
     #[track_caller]
     fn each(self, update: Update, items: Lanes<Option<(u32, T)>>) -> Lanes<T> {
         let indices = arch::per_lane(|lane| items.at(lane).map_or(0, |(index, _)| index));
-        let outside =
-            arch::ballot(arch::per_lane(|lane| items.at(lane).is_some() & (*indices.at(lane) >= self.len())));
+        let outside = arch::failures(arch::per_lane(|lane| {
+            items.at(lane).is_some() & (*indices.at(lane) >= self.len())
+        }));
         // For the whole warp: a panic in one lane would make ptxas serialize the tensor cores.
         arch::part();
         if outside != 0 {

@@ -21,6 +21,8 @@ unsafe extern "C" {
     safe fn redux_or(value: u32, mask: u32) -> u32;
     #[link_name = "llvm.nvvm.redux.sync.umax"]
     safe fn redux_max(value: u32, mask: u32) -> u32;
+    #[link_name = "llvm.is.constant.i1"]
+    safe fn is_constant(value: bool) -> bool;
 }
 
 /// A value for each lane.
@@ -76,6 +78,12 @@ pub fn sync_warp() {
 #[inline]
 pub fn ballot(values: Lanes<bool>) -> u32 {
     vote_ballot(ALL, values.0)
+}
+
+/// The [`ballot`] of the lanes that fail a check. Where LLVM knows that none can, it also drops the panic, and the vote after that.
+#[inline]
+pub fn failures(values: Lanes<bool>) -> u32 {
+    if is_constant(values.0) && !values.0 { 0 } else { ballot(values) }
 }
 
 #[inline]

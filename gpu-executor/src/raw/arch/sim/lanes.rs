@@ -73,6 +73,8 @@ pub fn ballot(values: Lanes<bool>) -> u32 {
     reduce_or(per_lane(|lane| u32::from(*values.at(lane)) << lane.index()))
 }
 
+pub use ballot as failures;
+
 pub fn reduce_or(values: Lanes<u32>) -> u32 {
     values.0.into_iter().fold(0, |all, value| all | value)
 }
