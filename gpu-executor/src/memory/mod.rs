@@ -35,7 +35,7 @@ pub use matrix::{GlobalTile, Matrix};
 pub use order::{ColumnMajor, Order, RowMajor};
 pub use output::{Output, OutputTile, OutputTiles};
 pub use piece::Piece;
-pub use region::Region;
+pub use region::{Deal, Region};
 pub use schedule::{Pairing, TileIndex, TileOrder};
 pub use slice::{Chunk, Chunks, DisjointSlice, Run, Slice};
 pub use store::Staging;

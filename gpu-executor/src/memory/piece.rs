@@ -2,7 +2,7 @@
 
 use super::cut::Dealt;
 use super::region::Cover;
-use super::{Claimed, Indexed, Matrix, Output, Region};
+use super::{Claimed, Deal, Indexed, Matrix, Output, Region};
 use crate::raw::arch::Update;
 use crate::task::group;
 use crate::{Element, Group, fmt};
@@ -28,18 +28,17 @@ impl<T: Element, const ROWS: u32, const N: u32, G: Group> Piece<T, ROWS, N, G> {
 }
 
 impl<T: Element, C: super::Cut> Output<T, C> {
-    /// The pieces that this block is dealt. Outputs of as many pieces are dealt alike, so these can be zipped.
+    /// The pieces that this block is dealt. Outputs of as many pieces are dealt alike, so these can be [zipped](Deal::zip).
     pub fn pieces<const ROWS: u32, const N: u32, G: Group>(
         self,
         group: G,
-    ) -> impl Iterator<Item = Piece<T, ROWS, N, G>>
+    ) -> Deal<impl Iterator<Item = Piece<T, ROWS, N, G>>>
     where
         C: Dealt<ROWS, N>,
     {
         let Self { matrix, cut } = self;
         Cover::of(matrix.raw, by_whole_rows::<C>())
-            .deal(group, cut.block())
-            .map(move |region| Piece { matrix, region })
+            .deal(group, cut.block(), move |region| Piece { matrix, region })
     }
 }
 

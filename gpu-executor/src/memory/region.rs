@@ -1,5 +1,7 @@
 //! Rectangles of any matrix, which a task loads into registers.
 
+use core::iter::Zip;
+
 use crate::raw::{RawMatrix, arch};
 use crate::{Element, Group, Matrix, Slice, fmt};
 
@@ -107,13 +109,53 @@ impl<const ROWS: u32, const N: u32> Cover<ROWS, N> {
 
     /// Those that `block` gets, if the blocks of the grid take them in turn.
     #[inline]
-    pub fn deal<G: Group>(self, group: G, block: u32) -> impl Iterator<Item = Region<ROWS, N, G>> {
+    pub fn deal<G: Group, T>(
+        self,
+        group: G,
+        block: u32,
+        item: impl Fn(Region<ROWS, N, G>) -> T,
+    ) -> Deal<impl Iterator<Item = T>> {
         let mut next = u64::from(block);
-        core::iter::from_fn(move || {
+        let items = core::iter::from_fn(move || {
             let number = next;
             next += u64::from(arch::blocks());
-            (number < self.count).then(|| self.region(group, number))
-        })
+            (number < self.count).then(|| item(self.region(group, number)))
+        });
+        Deal { items, count: self.count }
+    }
+}
+
+/// One block's share of the [`pieces`](crate::Output::pieces) of an output, or of the [`regions`](Matrix::regions) of a matrix.
+pub struct Deal<I> {
+    items: I,
+    /// That of all blocks.
+    count: u64,
+}
+
+impl<I: Iterator> Deal<I> {
+    /// Pairs each with the one of the same number in `other`.
+    ///
+    /// # Panics
+    ///
+    /// If there are not as many of both. Some would never be written.
+    #[track_caller]
+    pub fn zip<J: Iterator>(self, other: Deal<J>) -> Deal<Zip<I, J>> {
+        fmt::assert!(
+            self.count == other.count,
+            "{} pieces were zipped with {}: cut both into as many",
+            self.count,
+            other.count
+        );
+        Deal { items: self.items.zip(other.items), count: self.count }
+    }
+}
+
+impl<I: Iterator> Iterator for Deal<I> {
+    type Item = I::Item;
+
+    #[inline]
+    fn next(&mut self) -> Option<I::Item> {
+        self.items.next()
     }
 }
 
@@ -123,8 +165,18 @@ impl<T: Element> Matrix<T> {
     pub fn regions<const ROWS: u32, const N: u32, G: Group>(
         self,
         group: G,
-    ) -> impl Iterator<Item = Region<ROWS, N, G>> {
-        Cover::of(self.raw, false).deal(group, arch::block())
+    ) -> Deal<impl Iterator<Item = Region<ROWS, N, G>>> {
+        Cover::of(self.raw, false).deal(group, arch::block(), |region| region)
+    }
+
+    /// An element, for a task or in a lane's closure.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such element.
+    #[track_caller]
+    pub fn at(self, row: u32, column: u32) -> T {
+        self.row(row).at(column)
     }
 
     /// One of its rows.

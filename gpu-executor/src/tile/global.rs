@@ -101,6 +101,24 @@ impl<T: Element, const ROWS: u32, const N: u32, G: Group> Piece<T, ROWS, N, G> {
         if Dense::<ROWS, N, G>::HAS_COPIES { group::apart(G::WARPS, write) } else { write() }
     }
 
+    /// Writes one number to each of its elements, of which it can have any number. In a piece of 1 x 1 that is a row's result.
+    #[track_caller]
+    pub fn fill(&self, value: T::Wide) {
+        let (part, bits) = (self.region().unbounded_of::<T>(self.matrix.raw), T::from_wide([value; 2]));
+        arch::note_caller();
+        group::apart(G::WARPS, || {
+            for row in 0..part.rows {
+                for first in (0..part.columns).step_by(G::LANES as usize) {
+                    arch::per_lane(|lane| {
+                        let (inside, address) = part.locate::<T>(row, first + lane.in_warpgroup() % G::LANES);
+                        // SAFETY: the piece is this task's, whose lanes meet before and after.
+                        unsafe { global::store_bits_if(inside, address, size_of::<T>(), bits) };
+                    });
+                }
+            }
+        });
+    }
+
     /// Writes one of its columns, counted from its first. The values can come from a tile of any width with as many rows.
     ///
     /// # Panics

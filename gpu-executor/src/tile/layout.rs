@@ -167,7 +167,8 @@ impl<const ROWS: u32, const N: u32, G: Group> Rows for Dense<ROWS, N, G> {
             " x ",
             N,
             ": it needs a row, whose length is a power of two from 8 on, or a multiple of ",
-            step
+            step,
+            ". A narrower piece of an output has `fill` and `store_column`"
         );
         const_panic::concat_assert!(
             ROWS as u64 * N as u64 <= G::LANES as u64 * MAX_VALUES as u64,

@@ -90,7 +90,7 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
         self.update(|_, [a, b]| [f(a), f(b)])
     }
 
-    /// Applies `f` to each row, column and value. That is how to mask, too.
+    /// Applies `f` to each row, column and value. That is how to mask, too. Rows and columns count from the tile's own corner.
     pub fn map_indexed<U: LaneValue>(self, f: impl Fn(u32, u32, T) -> U + LaneSafe) -> RegisterTile<N, U, L> {
         self.update(|at, [a, b]| [f(L::told(at.row), at.column, a), f(L::told(at.row), at.column + 1, b)])
     }

@@ -98,3 +98,18 @@ pub async fn leaks_padding(
         piece.store(DenseTile::from_fn(warp, |row, column| held.at(row * 8 + column)));
     }
 }
+
+/// Writes the last of each row of `x` to `lasts`, and to all of that row of `y`.
+#[kernel]
+pub async fn spread_last(
+    group: Warpgroup,
+    x: Matrix<i16>,
+    lasts: Output<i16, ByTiles<1, 1>>,
+    y: Output<i16, ByRows<8>>,
+) {
+    for (last, row) in lasts.pieces(group).zip(y.pieces(group)) {
+        let value = x.at(row.region().row(), x.columns() - 1).into();
+        last.fill(value);
+        row.fill(value);
+    }
+}

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use gpu_executor::bf16;
 use gpu_host::{AutoGrid, Device};
 use gpu_test_kernels::products::product;
-use gpu_test_kernels::registers::{bump, bump_instances, undeclared};
+use gpu_test_kernels::registers::{bump, bump_instances, spread_last, undeclared};
 
 use crate::harness::{fails_with, tests};
 
@@ -13,6 +13,7 @@ tests! {
     shapes_that_disagree_are_both_named: 1,
     an_instance_that_does_not_fit_is_never_picked: 1,
     no_row_is_cut_short_in_silence: 1,
+    only_outputs_of_as_many_pieces_are_zipped: 2,
     tuning_picks_the_fastest_and_changes_no_buffer: 1,
 }
 
@@ -53,6 +54,18 @@ async fn no_row_is_cut_short_in_silence(device: Device, _: Rng) -> Result<()> {
     fails_with(launch(9, 8).await, "a row of 9 does not fit a tile of 8")?;
     fails_with(launch(8, 9).await, "a row of 9 does not fit a tile of 8")?;
     ensure!(launch(3, 8).await?.1.to_host_vec().await? == [1.0; 8]);
+    Ok(())
+}
+
+async fn only_outputs_of_as_many_pieces_are_zipped(device: Device, _: Rng) -> Result<()> {
+    let launch = |lasts: usize| {
+        let x = device.upload((3, 2), [1i16, -2, 3, 4, 5, 6]);
+        device.launch(spread_last(), AutoGrid, (x, device.zeros(lasts), device.zeros((3, 131))))
+    };
+    fails_with(launch(2).await, "2 pieces were zipped with 3")?;
+    let (_, lasts, y) = launch(3).await?;
+    ensure!(lasts.to_host_vec().await? == [-2, 4, 6]);
+    ensure!(y.to_host_vec().await? == [-2, 4, 6].map(|last| [last; 131]).concat());
     Ok(())
 }
 
