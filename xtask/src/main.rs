@@ -63,10 +63,12 @@ enum Task {
         /// Only these, such as `gpu-mlp bench`
         programs: Vec<String>,
     },
-    /// Build and lint the `cust` feature, which needs parts of the CUDA toolkit
+    /// Lint the `cust` feature, which needs parts of the CUDA toolkit. `dist` builds it
     CheckCust,
-    /// Build and run the template outside this checkout, from packages and from a git URL, and the released one too
+    /// Build and run the template outside this checkout, from packages, and the released one too
     CheckTemplate,
+    /// Start a project that takes the library from a git URL, and run it
+    CheckGit,
     /// Check formatting, and run clippy for the host and for the GPU
     Lint,
 }
@@ -102,12 +104,10 @@ fn perform(task: Task) -> Result<ExitCode> {
             run(portable.env("GPU_EXECUTOR_SHARED_KIB", "99"))?;
         }
         Task::CheckKernels { package } => check::kernels(&cargo, package.as_deref())?,
-        Task::CheckCust => {
-            run(&mut cargo.with_cust("build")?)?;
-            run(cargo.with_cust("clippy")?.args(["--", "-Dwarnings"]))?;
-        }
+        Task::CheckCust => run(cargo.with_cust("clippy")?.args(["--", "-Dwarnings"]))?,
         Task::New(options) => template::new(&options)?,
         Task::CheckTemplate => template::check(&cargo)?,
+        Task::CheckGit => template::check_git(&cargo)?,
         Task::Dist { programs } => dist::pack(&cargo, &programs)?,
         Task::CheckTargets => check::targets(&cargo)?,
         Task::CheckNewestRust => template::check_newest_rust()?,

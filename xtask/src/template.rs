@@ -79,7 +79,7 @@ fn copy(template: &str, to: &Path, source: impl Fn(&str) -> String) -> Result<()
 pub fn check(cargo: &Cargo) -> Result<()> {
     cargo.toolchain()?;
     let outside = tempfile::tempdir()?;
-    let [from_packages, from_git] = ["from-packages", "from-git"].map(|name| outside.path().join(name));
+    let from_packages = outside.path().join("from-packages");
 
     copy("template", &from_packages, |_| format!("version = \"{VERSION}\""))?;
     let manifest = fs::read_to_string(from_packages.join("Cargo.toml"))? + &unpack(cargo, outside.path())?;
@@ -94,10 +94,6 @@ pub fn check(cargo: &Cargo) -> Result<()> {
     run(&mut in_project(cargo, &from_packages, "run"))?;
     run(in_project(cargo, &from_packages, "clippy").args(["--", "-Dwarnings"]))?;
 
-    let url = format!("file://{}", commit_copy(outside.path())?.display());
-    new(&Options { folder: from_git.clone(), git: Some(url) })?;
-    try_out(in_project(cargo, &from_git, "run"), &from_git)?;
-
     let [released, new_layout] = ["released", "new-layout"].map(|name| outside.path().join(name));
     copy(RELEASED, &released, by_path)?;
     try_out(in_project(cargo, &released, "run"), &released)?;
@@ -105,6 +101,15 @@ pub fn check(cargo: &Cargo) -> Result<()> {
     let mut command = in_project(cargo, &new_layout, "run");
     command.envs([("CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT", "true"), ("RUSTC_BOOTSTRAP", "1")]);
     try_out(command, &new_layout)
+}
+
+pub fn check_git(cargo: &Cargo) -> Result<()> {
+    cargo.toolchain()?;
+    let outside = tempfile::tempdir()?;
+    let url = format!("file://{}", commit_copy(outside.path())?.display());
+    let folder = outside.path().join("from-git");
+    new(&Options { folder: folder.clone(), git: Some(url) })?;
+    try_out(in_project(cargo, &folder, "run"), &folder)
 }
 
 pub fn check_newest_rust() -> Result<()> {
