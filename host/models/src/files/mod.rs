@@ -16,6 +16,8 @@ pub use writer::Writer;
 /// Why a file cannot be used. The caller adds its path.
 pub(crate) type Reason = String;
 
+type Bytes = Box<dyn Read + Send>;
+
 /// The UTF-8 of a text file, without its byte-order mark.
 pub(crate) fn decoded<R: Read>(bytes: R) -> impl Read + use<R> {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
-use super::Reason;
 use super::npy::{Header, truncated};
+use super::{Bytes, Reason};
 use crate::limits::{self, SIDE};
 
 pub struct NpyRows {
-    bytes: Box<dyn Read + Send>,
+    bytes: Bytes,
     /// The same file, for Fortran's order.
     file: BufReader<File>,
     header: Header,
@@ -21,7 +21,7 @@ pub struct NpyRows {
 impl NpyRows {
     /// `len` is that of the file, unless it is a pipe.
     pub fn new(
-        mut bytes: Box<dyn Read + Send>,
+        mut bytes: Bytes,
         file: File,
         len: Option<u64>,
         expected: Option<usize>,

@@ -5,7 +5,9 @@ use std::io::BufRead;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use crate::files::Reason;
-use crate::limits::CSV_ROW_BYTES;
+use crate::limits::CSV_ROW_BYTES as LIMIT;
+
+const NO_TEXT: &str = "it is neither a .npy file nor text in UTF-8, or in UTF-16 with a byte-order mark";
 
 /// A row, other than a blank line.
 #[derive(Default)]
@@ -32,6 +34,10 @@ impl Record {
     pub fn indent(&self) -> usize {
         self.cells().take_while(|cell| cell.is_empty()).count()
     }
+
+    pub fn width(&self) -> usize {
+        self.len - self.indent()
+    }
 }
 
 pub struct Records<R> {
@@ -39,18 +45,15 @@ pub struct Records<R> {
     parser: csv_core::Reader,
     /// A run of spaces is one delimiter.
     is_spaced: bool,
-    /// The parser counts only line feeds. These are the lines that have ended in any way, and the last byte.
-    seen: (u64, u8),
+    /// The parser counts only line feeds, and a line can end in any way. `last` is the byte before.
+    line: u64,
+    last: u8,
 }
 
 impl<R: BufRead> Records<R> {
     pub fn new(text: R, delimiter: u8) -> Self {
-        Self {
-            text,
-            parser: ReaderBuilder::new().delimiter(delimiter).build(),
-            is_spaced: delimiter == b' ',
-            seen: (0, 0),
-        }
+        let parser = ReaderBuilder::new().delimiter(delimiter).build();
+        Self { text, parser, is_spaced: delimiter == b' ', line: 1, last: 0 }
     }
 
     /// `None` at the end.
@@ -59,39 +62,31 @@ impl<R: BufRead> Records<R> {
         loop {
             let input = self.text.fill_buf().map_err(|error| error.to_string())?;
             // The parser takes the end of the file for that of a quote. A line end tells them apart.
-            let (result, read, written) =
-                self.parser.read_field(if input.is_empty() { b"\n" } else { input }, &mut piece);
-            let (has_ended, read) = (input.is_empty(), read.min(input.len()));
+            let (has_ended, input) = if input.is_empty() { (true, &b"\n"[..]) } else { (false, input) };
+            let (result, read, written) = self.parser.read_field(input, &mut piece);
             for &byte in &input[..read] {
-                let is_end = byte == b'\r' || byte == b'\n';
-                if !is_end {
-                    record.lines =
-                        (if bytes == 0 { self.seen.0 + 1 } else { record.lines.0 }, self.seen.0 + 1);
+                match (std::mem::replace(&mut self.last, byte), byte) {
+                    (b'\r', b'\n') => {}
+                    (_, b'\r' | b'\n') => self.line += 1,
+                    _ if record.lines.0 == 0 => record.lines = (self.line, self.line),
+                    _ => record.lines.1 = self.line,
                 }
-                bytes += u64::from(!is_end || bytes > 0);
-                self.seen = (self.seen.0 + u64::from(is_end && (self.seen.1, byte) != (b'\r', b'\n')), byte);
+                bytes += u64::from(record.lines.0 > 0);
             }
-            self.text.consume(read);
+            self.text.consume(if has_ended { 0 } else { read });
             cell.extend_from_slice(&piece[..written]);
             let row = record.lines.0;
             match result {
-                _ if piece[..written].contains(&0) => {
-                    return Err(
-                        "it is neither a .npy file nor text in UTF-8, or in UTF-16 with a byte-order mark"
-                            .into(),
-                    );
-                }
-                _ if bytes > CSV_ROW_BYTES => {
-                    return Err(format!(
-                        "row {row} is longer than the limit of {CSV_ROW_BYTES} bytes: is a quote left open?"
-                    ));
+                _ if piece[..written].contains(&0) => return Err(NO_TEXT.into()),
+                _ if bytes > LIMIT => {
+                    return Err(format!("row {row} passes the limit of {LIMIT} bytes: is a quote open?"));
                 }
                 ReadFieldResult::Field { record_end } => {
                     self.push(&mut record, &String::from_utf8_lossy(&cell));
+                    cell.clear();
                     if record_end {
                         return Ok(Some(record));
                     }
-                    cell.clear();
                 }
                 _ if has_ended && bytes > 0 => return Err(format!("a quote in row {row} is never closed")),
                 _ if has_ended => return Ok(None),

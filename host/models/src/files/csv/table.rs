@@ -30,13 +30,12 @@ impl CsvOptions {
     }
 }
 
-#[derive(Default)]
 pub struct Table {
     /// Apart from comments.
-    pub titles: usize,
-    /// The lines on which the last title or header ends, and on which the first sample starts.
+    pub has_title: bool,
+    /// The line on which the last title or header ends.
     pub above: u64,
-    pub first: u64,
+    pub skips_empty_rows: bool,
     /// How many cells of each row come before the data. Under a header they may be an index, and otherwise are empty.
     pub margin: usize,
     pub has_header: bool,
@@ -49,30 +48,7 @@ impl Table {
     /// `rows` are the file's first, without the empty ones.
     pub fn find(rows: &[&Record], columns: Option<usize>, options: CsvOptions) -> Result<Self, Reason> {
         let columns = columns.unwrap_or_else(|| own_columns(rows));
-        let is_full = |row: &Record| {
-            row.len >= columns && row.filled().count() >= columns.saturating_sub(1).clamp(1, 2)
-        };
-        let is_title = |at: usize| match rows[at..] {
-            // R, and pandas with spaces, write no name for the index.
-            [row, ..]
-                if !is_remark(row)
-                    && has_names(row)
-                    && row.all > 1
-                    && row.filled().count() == row.all
-                    && row.all + 1 == columns =>
-            {
-                options.header == Some(false)
-            }
-            [row, ..] if !is_full(row) => has_words(row),
-            [row, ..] if is_remark(row) => {
-                row.len != columns || rows.get(at + 1).is_some_and(|next| has_names(next))
-            }
-            [row, next, ..] if has_names(row) && has_names(next) => {
-                next.lines.0 > row.lines.1 + 1 || row.filled().count() > columns
-            }
-            _ => false,
-        };
-        let mut titles = (0..rows.len()).take_while(|&at| is_title(at)).count();
+        let mut titles = (0..rows.len()).take_while(|&at| is_title(&rows[at..], columns, options)).count();
         let headers = match (options.header, &rows[titles..]) {
             (Some(false), _) | (_, []) => 0,
             (Some(true), below) => below.len().min(options.subheaders.saturating_add(1)),
@@ -80,35 +56,27 @@ impl Table {
         };
         if headers == 0 {
             // These may be samples that lack a value, or were cut at the wrong delimiter.
-            let is_sure =
-                |row: &Record| is_remark(row) || (titles < rows.len() && !row.filled().any(is_number));
+            let is_sure = |row| is_remark(row) || (titles < rows.len() && !row.filled().any(is_number));
             titles = rows[..titles].iter().take_while(|row| is_sure(row)).count();
         }
-        let (above, first) = (&rows[..titles + headers], rows.get(titles + headers));
-        let kind = |at| if at < titles { "title" } else { "header" };
-        let told = above.iter().enumerate().filter(|&(at, row)| at >= titles || !is_remark(row));
-        let mut skipped: Vec<_> =
-            told.map(|(at, row)| format!("the {} in row {}", kind(at), row.lines.0)).collect();
-        let margin = match above.get(titles) {
-            Some(header) if header.len - header.indent() != columns => {
-                return Err(format!(
-                    "the header in row {} names {} columns, but the model's first layer takes {columns}. If it is no \
-                     header, give --header no",
-                    header.lines.0,
-                    header.len - header.indent()
-                ));
-            }
-            Some(header) => header.indent(),
-            None => {
-                first.filter(|first| first.len == first.indent() + columns).map_or(0, |first| first.indent())
-            }
-        };
-        skipped.extend(
-            first.filter(|first| first.indent() < margin).map(|_| "the index, which has no name".into()),
-        );
-        let (above, first) = (above.last().map_or(0, |row| row.lines.1), first.map_or(0, |row| row.lines.0));
-        let titles = rows[..titles].iter().filter(|row| !is_remark(row)).count();
-        Ok(Self { titles, above, first, margin, has_header: headers > 0, columns, skipped })
+        let (header, first) = (rows[titles..][..headers].first(), rows.get(titles + headers));
+        if let Some(header) = header.filter(|header| header.width() != columns) {
+            let (row, names) = (header.lines.0, header.width());
+            return Err(format!(
+                "the header in row {row} names {names} columns, but the model's first layer takes {columns}. \
+                 If it is no header, give --header no"
+            ));
+        }
+        let margin = header.or(first).filter(|row| row.width() == columns).map_or(0, |row| row.indent());
+        let (above, told) = (&rows[..titles + headers], rows[..titles].iter().filter(|row| !is_remark(row)));
+        let mut skipped = Vec::from_iter(told.map(|row| format!("the title in row {}", row.lines.0)));
+        let (has_title, has_index) = (!skipped.is_empty(), first.is_some_and(|row| row.indent() < margin));
+        skipped.extend(above[titles..].iter().map(|row| format!("the header in row {}", row.lines.0)));
+        skipped.extend(has_index.then(|| "the index, which has no name".into()));
+        // pandas writes no title, and with an index no row is empty.
+        let skips_empty_rows = options.skips_empty_rows || margin > 0 || (has_title && columns > 1);
+        let above = above.last().map_or(0, |row| row.lines.1);
+        Ok(Self { has_title, above, skips_empty_rows, margin, has_header: headers > 0, columns, skipped })
     }
 
     /// A row with the data's number of cells never is.
@@ -121,7 +89,24 @@ impl Table {
 fn own_columns(rows: &[&Record]) -> usize {
     let len = rows.iter().rfind(|row| !is_remark(row)).map_or(0, |last| last.len);
     let first = rows.iter().find(|row| row.len == len && row.filled().count() >= len.min(2));
-    first.map_or(len, |first| len - first.indent())
+    first.map_or(len, |first| first.width())
+}
+
+/// Whether the first of these is one.
+fn is_title(rows: &[&Record], columns: usize, options: CsvOptions) -> bool {
+    let (row, filled) = (rows[0], rows[0].filled().count());
+    let above_names = rows.get(1).filter(|next| has_names(next));
+    // R, and pandas with spaces, write no name for the index.
+    let lacks_index = filled > 1 && filled == row.all && filled + 1 == columns && has_names(row);
+    match above_names {
+        _ if is_remark(row) => row.len != columns || filled + 1 < columns.min(3) || above_names.is_some(),
+        _ if lacks_index => options.header == Some(false),
+        _ if row.len < columns || filled + 1 < columns.min(3) => {
+            row.filled().take(1).flat_map(str::split_whitespace).any(is_name)
+        }
+        Some(next) if has_names(row) => next.lines.0 > row.lines.1 + 1 || filled > columns,
+        _ => false,
+    }
 }
 
 /// Whether it is one line that starts with `#` and a space.
@@ -142,38 +127,29 @@ fn has_names(row: &Record) -> bool {
     row.filled().all(|cell| is_name(cell) || matches!(cell, "#" | "Na" | "Nd"))
 }
 
-fn has_words(row: &Record) -> bool {
-    is_remark(row) || row.filled().take(1).flat_map(str::split_whitespace).any(is_name)
-}
-
 /// Whether the first of these rows is a header. Numbers can be one too: pandas counts the columns that have no names, and
 /// people put years there.
 fn count_headers(rows: &[&Record], columns: usize) -> Result<usize, Reason> {
-    let labels = |row: &Record| {
-        let cells = row.filled().take(columns + 1);
-        cells.map(|cell| cell.parse::<u32>().ok().map(i64::from)).collect::<Option<Vec<_>>>()
+    let labels = |row: &Record| -> Option<Vec<i64>> {
+        row.filled().take(columns + 1).map(|cell| cell.parse::<u32>().ok().map(i64::from)).collect()
     };
     let counts = |labels: &[i64]| labels.iter().copied().eq(0..labels.len() as i64);
-    let is_even =
-        |labels: &[i64]| labels.len() > 2 && labels.array_windows().all(|[a, b, c]| a != b && b - a == c - b);
+    let is_even = |of: &[i64]| of.len() > 2 && of.array_windows().all(|[a, b, c]| a != b && a + c == 2 * b);
     let is_numbered = labels(rows[0]).is_some_and(|labels| counts(&labels));
     let has_index = rows.get(1).is_some_and(|next| next.indent() < rows[0].indent());
     let headers = usize::from(has_names(rows[0]) || (is_numbered && has_index));
 
     let [row, below @ ..] = &rows[headers..] else { return Ok(headers) };
     let Some(mut own) = labels(row) else { return Ok(headers) };
-    let all_below = |holds: &dyn Fn(&Record) -> bool| {
-        !below.is_empty() && below.iter().all(|row| is_remark(row) || holds(row))
-    };
-    let stands_out = is_even(&own) && all_below(&|row| !labels(row).is_some_and(|labels| is_even(&labels)));
+    let below = || below.iter().filter(|row| !is_remark(row));
+    let stands_out = is_even(&own) && !below().filter_map(|row| labels(row)).any(|labels| is_even(&labels));
     let is_ordered = own.is_sorted_by(|a, b| a < b) || own.is_sorted_by(|a, b| a > b);
     own.sort_unstable();
-    let over_fractions = (is_ordered || counts(&own)) && all_below(&|row| row.text.contains(['.', ',']));
+    let over_fractions = (is_ordered || counts(&own)) && below().all(|row| row.text.contains(['.', ',']));
+    let is_doubt = is_numbered || (below().next().is_some() && (stands_out || over_fractions));
     let choice = match headers {
-        0 if is_numbered || stands_out || over_fractions => {
-            "--header yes if it is one, and --header no if not"
-        }
-        1 if over_fractions => "--header 2 if it is a second one, and --header yes if not",
+        0 if is_doubt => "--header yes if it is one, and --header no if not",
+        1 if over_fractions && below().next().is_some() => "--header 2 if it is one, and --header yes if not",
         _ => return Ok(headers),
     };
     Err(format!("row {} may be a sample, or a header that numbers the columns: give {choice}", row.lines.0))
