@@ -48,7 +48,6 @@ pub mod abi;
 pub mod cuda_std;
 mod halo;
 pub mod memory;
-mod patches;
 pub mod pipe;
 pub mod raw;
 pub mod strip;
@@ -63,10 +62,10 @@ pub use halo::Halo;
 pub use heapless;
 #[doc(hidden)]
 pub use memory::{
-    Atomic, AtomicInteger, BlockAtomics, BlockScope, Board, Chunk, Chunks, Claimed, ClaimedTile, Claims,
-    ColumnMajor, Counter, Counters, Cut, DeviceScope, DisjointTiles, Exchange, ExchangeTile, GlobalTile,
-    Indexed, Items, List, Order, OutputTile, Pairing, Posted, Published, RowMajor, Run, Scope, TensorOutput,
-    TensorTile, ThreadTile, Tickets, TileIndex, Totals, Uncut, View,
+    Atomic, AtomicInteger, BlockAtomics, BlockScope, Claimed, ClaimedTile, ColumnMajor, Contiguous, Counter,
+    Counters, Cut, DeviceScope, DisjointTiles, Exchange, ExchangeTile, GlobalTile, Indexed, Items, List,
+    Order, OutputTile, Pairing, Published, RowMajor, Run, Scope, SharedScope, TensorOutput, TensorTile,
+    ThreadTile, TileIndex, Totals, Uncut, View,
 };
 #[doc(inline)]
 pub use memory::{
@@ -80,7 +79,7 @@ pub use pipe::{Pipe, Receiver, Sender, Stage};
 #[doc(inline)]
 pub use raw::{Element, Float, Lanes, Message, Plain};
 #[doc(hidden)]
-pub use raw::{Factor, Fields, LaneSafe, LaneValue, Number, Scalar, unroll};
+pub use raw::{Factor, Fields, LaneSafe, LaneValue, Number, Packed, Scalar, unroll};
 #[cfg(not(target_arch = "nvptx64"))]
 #[doc(inline)]
 pub use task::Kernel;

@@ -11,7 +11,7 @@ pub async fn histogram(
     #[shared] own: BlockAtomics<u32, 256>,
     #[shared] counted: Barrier<1>,
 ) {
-    for region in bytes.regions::<1, 4096, _>(group) {
+    for region in bytes.regions::<1, 8192, _>(group) {
         bytes
             .load(region)
             .for_each(|items| _ = own.scatter_add(items.map(|item| item.map(|(_, _, byte)| (byte, 1)))));

@@ -24,6 +24,9 @@ pub async fn layer_norm_backward<T: Float, const N: u32>(
     let mut sums = [DenseTile::<f32, 1, N, _>::splat(group, 0.0); 2];
     for row in dx.pieces(group) {
         let (region, share) = (row.region(), (x.columns() as f32).recip());
+        let next = Region::<1, N, _>::rows(group, region.row() + group.blocks());
+        x.prefetch(next);
+        dy.prefetch(next);
         let (x, dy, scale) = (x.load(region), dy.load(region), scale.at(region.row()));
         let (normal, pulled) = ((x - mean.at(region.row())) * scale, dy * weight.load::<N, _>(group));
         row.store((pulled - normal * ((pulled * normal).sum() * share) - pulled.sum() * share) * scale);

@@ -10,13 +10,14 @@ const MOST: f32 = 448.0;
 pub async fn quantize<T: Float>(
     warp: Warp,
     #[shape(m, n)] x: Matrix<T>,
-    #[shape(m, n)] y: Output<F8E4M3, ByTiles<8, 128>>,
-    #[shape(m, n.div_ceil(128))] scales: Output<f32, ByTiles<8, 1>>,
+    #[shape(m, n)] y: Output<F8E4M3, ByTiles<1, 1024>>,
+    #[shape(m, n.div_ceil(128))] scales: Output<f32, ByTiles<1, 8>>,
 ) {
-    for (tile, column) in y.pieces(warp).zip(scales.pieces(warp)) {
-        let values = x.load(tile.region());
-        let scale = values.abs().row_maxima().map(|peak| float::maximum(peak / MOST, f32::MIN_POSITIVE));
-        tile.store(values * scale.map(f32::recip));
-        column.store_column(0, scale);
+    for (run, scales) in y.pieces(warp).zip(scales.pieces(warp)) {
+        let values = x.load(run.region()).padded(0.0).reshape::<8, 128>();
+        let scale =
+            values.abs().row_maxima().map(|peak| float::maximum(peak * MOST.recip(), f32::MIN_POSITIVE));
+        run.store((values * scale.map(float::fast_recip)).reshape());
+        scales.store_row(0, scale);
     }
 }

@@ -40,12 +40,12 @@ impl Name {
         match self {
             Self::Add | Self::PrefixSum => (&[(1, 1 << 26)], 40_000),
             Self::Softmax => (&[(16384, 4096), (512, 128_256)], 20_000),
-            Self::RmsNorm => (&[(16384, 4096), (65536, 896)], 8192),
+            Self::RmsNorm => (&[(16384, 4096), (65536, 896)], 10_000),
             Self::LayerNormBackward => (&[(16384, 4096)], 4096),
             Self::Histogram => (&[(1, 1 << 28)], 10_000),
             Self::Transpose => (&[(16384, 8192)], 300),
             Self::TopK => (&[(16384, 256)], 1024),
-            Self::Quantize => (&[(16384, 7168)], 600),
+            Self::Quantize => (&[(16384, 7168)], 2600),
             Self::RopeAppend => (&[(16384, 128)], 128),
             Self::Swiglu => (&[(4096, 14336)], 300),
         }

@@ -38,7 +38,9 @@ pub async fn rms_norm<T: Value + Float>(trial: &mut Trial) -> Result<Option<Dura
     residual.check(0.0, sum).await?;
     let expected = |row| {
         let mean = sum(row).iter().map(|value| value * value).sum::<f64>() / shape.1 as f64;
-        zip(&sum(row), &weights, |value, weight| value / (mean + f64::from(EPSILON)).sqrt() * weight)
+        zip(&sum(row), &weights, |value, weight| {
+            T::of(value).get() / (mean + f64::from(EPSILON)).sqrt() * weight
+        })
     };
     y.check(0.0, expected).await?;
     trial

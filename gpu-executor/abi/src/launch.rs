@@ -75,4 +75,6 @@ pub enum Taking {
 impl Cutting {
     pub const WORDS: u32 = 3;
     pub const ANY_BLOCK: u32 = u32::MAX;
+    /// Every block steps past the last, which must not wrap.
+    pub const MAX_PIECES: u32 = 1 << 31;
 }

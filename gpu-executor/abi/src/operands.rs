@@ -64,12 +64,23 @@ pub enum Update {
     Or,
 }
 
+/// Among whom an instruction is atomic.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Among {
+    Device,
+    Block,
+    /// The block too, for an address that is known to be in shared memory. That is several times as fast.
+    SharedMemory,
+}
+
 /// The words that atomic instructions tell apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Word {
     U32,
     I32,
     F32,
+    F16x2,
+    Bf16x2,
     U64,
 }
 

@@ -270,3 +270,17 @@ fn the_barrier_of_an_only_warpgroup_has_a_fixed_number() {
     let barriers = |warps| split(&kernel(warps)).unwrap()[0].1.matches(" 1, 128").count();
     assert_eq!((barriers(4), barriers(8)), (2, 0));
 }
+
+#[test]
+fn a_kernel_acquires_tensor_maps_only_if_it_uses_one() {
+    let acquire = "fence.proxy.tensormap::generic.acquire.sys [%rd1], 128; prefetch.tensormap [%rd1];";
+    let store = "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%rd1, {%r1, %r2}], [%r3];";
+    assert!(!entry(acquire, "").unwrap().contains("tensormap"));
+    assert_eq!(entry(&format!("{acquire}\n{CALL}"), store).unwrap().matches("tensormap").count(), 2);
+}
+
+#[test]
+fn only_a_large_block_is_told_to_take_all_registers() {
+    let bounds = split(PTX).unwrap().into_iter().map(|(_, ptx)| ptx.contains(".minnctapersm"));
+    assert!(bounds.eq([false, true]));
+}

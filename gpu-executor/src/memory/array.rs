@@ -6,7 +6,7 @@ use crate::raw::arch::{self, Lanes, array};
 use crate::raw::message;
 use crate::task::plain::ThreadShared;
 use crate::task::{Owned, Place, Scratch, Size, group};
-use crate::{Group, LaneSafe, LaneValue, PerThread, Plain, fmt};
+use crate::{Group, LaneSafe, LaneValue, PerThread, Plain, fmt, unroll};
 
 /// `N` values in the block's shared memory, which a `G` writes: `__shared__ T name[N]`.
 ///
@@ -118,8 +118,8 @@ impl<T: Plain, const N: u32, G: Group> SharedArray<T, N, G> {
     }
 }
 
-/// All that a [`SharedArray`] is to hold: a closure from each index to its value, which the lanes run, or a
-/// [`RegisterTile`](crate::RegisterTile) of as many values, row after row.
+/// All that a [`SharedArray`] is to hold: a closure from each index to its value, which the lanes run, a
+/// [`RegisterTile`](crate::RegisterTile) of as many values, row after row, or [`Lanes`] of arrays, lane after lane.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot fill a shared array of `{T}`")]
 pub trait Items<T, const N: u32, G>: WriteAll<T, N, G> {}
 
@@ -134,15 +134,29 @@ pub struct Writing<'a, T, const N: u32, G>(pub(crate) &'a SharedArray<T, N, G>);
 
 impl<T: Plain, const N: u32, G: Group, F: Fn(u32) -> T + LaneSafe> WriteAll<T, N, G> for F {
     fn write(self, Writing(array): Writing<'_, T, N, G>) {
-        let first = arch::warp() % G::WARPS * arch::LANES;
         for turn in 0..N.div_ceil(G::LANES) {
             arch::each_lane(|lane| {
-                let index = turn * G::LANES + first + lane.index();
+                let index = turn * G::LANES + lane.in_warpgroup() % G::LANES;
                 if index < N {
                     array.store(index, self(index));
                 }
             });
         }
+    }
+}
+
+impl<T: Plain + LaneValue, const N: u32, const EACH: usize, G: Group> WriteAll<T, N, G> for Lanes<[T; EACH]> {
+    fn write(self, Writing(array): Writing<'_, T, N, G>) {
+        const {
+            assert!(
+                N == G::LANES * EACH as u32,
+                "a shared array is filled from lanes that have as many values in all"
+            )
+        };
+        arch::per_lane(|lane| {
+            let first = lane.in_warpgroup() % G::LANES * EACH as u32;
+            unroll::<_, EACH>(|index| array.store(first + index as u32, self.at(lane)[index]));
+        });
     }
 }
 

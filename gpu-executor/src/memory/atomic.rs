@@ -3,14 +3,14 @@
 use core::marker::PhantomData;
 use core::ops::Deref;
 
-use crate::raw::arch::{self, Lanes, Update, Word, atomic, global, shared};
+use crate::raw::arch::{self, Among, Lanes, Update, Word, atomic, global, shared};
 use crate::raw::message::fingerprint;
 use crate::raw::{RawSlice, Words};
 use crate::task::plain::ThreadShared;
 use crate::task::{Place, Size, group};
-use crate::{Caller, LaneSafe, Message, Scalar, Shared, fmt};
+use crate::{Caller, LaneSafe, Message, Packed, Scalar, Shared, bf16, f16, fmt, unroll};
 
-/// A number that has atomic instructions: `u32`, `i32`, `u64` or `f32`.
+/// A number that has atomic instructions: `u32`, `i32`, `u64`, `f32` or [`Packed`] floats.
 pub trait Atomic: Scalar {
     #[doc(hidden)]
     const WORD: Word;
@@ -29,15 +29,15 @@ macro_rules! atomics {
     )*};
 }
 
-atomics! { u32, U32, AtomicInteger; i32, I32, AtomicInteger; u64, U64, AtomicInteger; f32, F32; }
+atomics! { u32, U32, AtomicInteger; i32, I32, AtomicInteger; u64, U64, AtomicInteger; f32, F32; Packed<f16>, F16x2; Packed<bf16>, Bf16x2; }
 
-/// Among whom an operation is atomic: [`DeviceScope`] or [`BlockScope`].
+/// Among whom an operation is atomic: [`DeviceScope`], [`BlockScope`] or [`SharedScope`].
 pub trait Scope: Reach + Copy + Send + Sync + LaneSafe + 'static {}
 
 impl<S: Reach + Copy + Send + Sync + LaneSafe + 'static> Scope for S {}
 
 pub trait Reach {
-    const IN_BLOCK: bool;
+    const AMONG: Among;
 }
 
 /// All blocks.
@@ -48,12 +48,20 @@ pub struct DeviceScope;
 #[derive(Clone, Copy)]
 pub struct BlockScope;
 
+/// The same, for [`BlockAtomics`]. Shared memory has faster instructions of its own.
+#[derive(Clone, Copy)]
+pub struct SharedScope;
+
 impl Reach for DeviceScope {
-    const IN_BLOCK: bool = false;
+    const AMONG: Among = Among::Device;
 }
 
 impl Reach for BlockScope {
-    const IN_BLOCK: bool = true;
+    const AMONG: Among = Among::Block;
+}
+
+impl Reach for SharedScope {
+    const AMONG: Among = Among::SharedMemory;
 }
 
 /// Numbers that are read and changed atomically. The host passes a `&mut Buffer<T>`.
@@ -161,6 +169,11 @@ impl<T: Atomic, S: Scope> Atomics<T, S> {
         }
         arch::rejoin();
         arch::note_caller();
+        if S::AMONG == Among::SharedMemory && matches!(update, Update::Add) {
+            // With a branch, a constant stays one. Shared memory adds 1 for many lanes in one step.
+            let add = |(index, value)| T::from_raw(self.apply(true, update, index, value));
+            return arch::each_lane(|lane| items.at(lane).map_or(T::zeroed(), add));
+        }
         arch::per_lane(|lane| {
             let (index, value) = items.at(lane).unwrap_or((0, T::zeroed()));
             T::from_raw(self.apply(items.at(lane).is_some(), update, index, value))
@@ -177,9 +190,7 @@ impl<T: Atomic, S: Scope> Atomics<T, S> {
     fn apply(self, condition: bool, update: Update, index: u32, value: T) -> u64 {
         let (inside, address) = self.raw.locate::<T>(index);
         // SAFETY: only an element inside is touched.
-        unsafe {
-            atomic::update_if(condition & inside, S::IN_BLOCK, T::WORD, update, address, value.to_raw())
-        }
+        unsafe { atomic::update_if(condition & inside, S::AMONG, T::WORD, update, address, value.to_raw()) }
     }
 }
 
@@ -196,7 +207,9 @@ impl Atomics<u32> {
     pub(crate) fn over(words: Words) -> Self {
         Self { raw: RawSlice { address: words.offset(0), rows: 1, columns: words.len() }, kinds: PhantomData }
     }
+}
 
+impl<T: Atomic> Atomics<T> {
     /// Reads elements `4 * index` to `4 * index + 3` for each lane that has an index, in one instruction. Unless all four
     /// are inside, they read as zero.
     ///
@@ -204,7 +217,8 @@ impl Atomics<u32> {
     ///
     /// If the first element is not aligned to 16 bytes. That of any buffer which `gpu-host` made is.
     #[track_caller]
-    pub fn gather_fours(self, indices: Lanes<Option<u32>>) -> Lanes<[u32; 4]> {
+    pub fn gather_fours(self, indices: Lanes<Option<u32>>) -> Lanes<[T; 4]> {
+        const { assert!(size_of::<T>() == 4, "four elements are read at once only if they have 32 bits") };
         assert!(self.raw.address.is_multiple_of(16), "the atomics are not aligned to 16 bytes");
         arch::note_caller();
         arch::per_lane(|lane| {
@@ -214,7 +228,7 @@ impl Atomics<u32> {
             unsafe {
                 global::peek_four_if(inside, self.raw.address.wrapping_add(u64::from(index) * 16), &mut words)
             };
-            words
+            unroll(|at| T::from_raw(words[at].into()))
         })
     }
 }
@@ -238,10 +252,10 @@ unsafe impl<T: Atomic> Message for Atomics<T> {
 
 /// `N` [`Atomics`] in the block's shared memory, which start as zero. Declare it as a `#[shared]` parameter.
 #[derive(Clone, Copy)]
-pub struct BlockAtomics<T, const N: u32>(Atomics<T, BlockScope>);
+pub struct BlockAtomics<T, const N: u32>(Atomics<T, SharedScope>);
 
 impl<T, const N: u32> Deref for BlockAtomics<T, N> {
-    type Target = Atomics<T, BlockScope>;
+    type Target = Atomics<T, SharedScope>;
 
     fn deref(&self) -> &Self::Target {
         &self.0

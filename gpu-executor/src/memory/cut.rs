@@ -9,7 +9,7 @@ use gpu_executor_abi::{Cutting, Taking};
 use crate::raw::{Words, arch};
 use crate::{Message, Plain};
 
-/// How an [`Output`](crate::Output) is cut: [`ByRows`], [`ByTiles`], and either of those as [`Claimed`] or [`Indexed`].
+/// How an [`Output`](crate::Output) is cut: [`ByRows`], [`ByTiles`], and either of those as [`Contiguous`], [`Claimed`] or [`Indexed`].
 #[diagnostic::on_unimplemented(message = "`{Self}` is no way to cut an output")]
 pub trait Cut: Message + Sealed {
     #[doc(hidden)]
@@ -27,6 +27,8 @@ pub trait Sealed {}
     note = "name a cut in its type, as in `Output<T, ByRows<N>>`; one that is `Claimed` has `claim`, and one that is `Indexed` has `pick`"
 )]
 pub trait Dealt<const ROWS: u32, const N: u32>: Cut {
+    const IS_CONTIGUOUS: bool = false;
+
     fn block(&self) -> u32;
 }
 
@@ -41,6 +43,10 @@ pub struct ByRows<const N: u32, const ROWS: u32 = 1>(Holder);
 /// Pieces of `ROWS` x `N`, dealt to the blocks in turn, row after row. With one row, they are runs of a vector.
 #[derive(Message)]
 pub struct ByTiles<const ROWS: u32, const N: u32>(Holder);
+
+/// The pieces of `C`, of which each block gets a [`share`](crate::Group::share) that follow one another.
+#[derive(Message)]
+pub struct Contiguous<C: Cut>(C);
 
 /// The pieces of `C`, in their order, each to whichever block [claims](crate::Output::claim) it first.
 ///
@@ -77,6 +83,7 @@ macro_rules! cuts {
 cuts! {
     [const N: u32, const ROWS: u32] ByRows<N, ROWS>: Cutting { rows: ROWS, columns: None, taking: Taking::Dealt };
     [const ROWS: u32, const N: u32] ByTiles<ROWS, N>: Cutting { rows: ROWS, columns: Some(N), taking: Taking::Dealt };
+    [C: Cut] Contiguous<C>: C::PIECES.expect("`Contiguous` takes `ByRows` or `ByTiles`");
     [C: Cut] Claimed<C>: Cutting { taking: Taking::Claimed, ..C::PIECES.expect("`Claimed` takes `ByRows` or `ByTiles`") };
     [C: Cut] Indexed<C>: Cutting { taking: Taking::Indexed, ..C::PIECES.expect("`Indexed` takes `ByRows` or `ByTiles`") };
 }
@@ -90,6 +97,14 @@ impl<const N: u32, const ROWS: u32> Dealt<ROWS, N> for ByRows<N, ROWS> {
 impl<const ROWS: u32, const N: u32> Dealt<ROWS, N> for ByTiles<ROWS, N> {
     fn block(&self) -> u32 {
         self.0.0
+    }
+}
+
+impl<const ROWS: u32, const N: u32, C: Dealt<ROWS, N>> Dealt<ROWS, N> for Contiguous<C> {
+    const IS_CONTIGUOUS: bool = true;
+
+    fn block(&self) -> u32 {
+        self.0.block()
     }
 }
 

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use crate::raw::arch::{self, Lanes, copy};
 use crate::raw::message::fingerprint;
 use crate::raw::{RawMatrix, RawTile};
-use crate::{Element, Message, Order, RowMajor};
+use crate::{Element, Message, Order, RowMajor, Scalar};
 
 /// A matrix that no task writes. Whatever lies outside it reads as zero.
 #[derive(Clone, Copy)]
@@ -116,7 +116,7 @@ impl<T: Element, O: Order> Matrix<T, O> {
 }
 
 // SAFETY: the words are those of its one field.
-unsafe impl<T: Element, O: Order> Message for Matrix<T, O> {
+unsafe impl<T: Scalar, O: Order> Message for Matrix<T, O> {
     type Wire = Self;
     const WORDS: u32 = RawMatrix::WORDS;
     const COPY: bool = true;

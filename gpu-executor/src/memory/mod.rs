@@ -2,7 +2,6 @@
 
 pub(crate) mod array;
 mod atomic;
-mod board;
 mod counter;
 mod cut;
 pub(crate) mod exchange;
@@ -20,15 +19,13 @@ pub(crate) mod store;
 mod tensor;
 mod tensor_output;
 mod thread_tiles;
-mod tickets;
 mod tile;
 mod totals;
 
 pub use array::{Items, SharedArray};
-pub use atomic::{Atomic, AtomicInteger, Atomics, BlockAtomics, BlockScope, DeviceScope, Scope};
-pub use board::{Board, Posted};
+pub use atomic::{Atomic, AtomicInteger, Atomics, BlockAtomics, BlockScope, DeviceScope, Scope, SharedScope};
 pub use counter::{Counter, Counters};
-pub use cut::{ByRows, ByTiles, Claimed, Cut, Indexed, Uncut};
+pub use cut::{ByRows, ByTiles, Claimed, Contiguous, Cut, Indexed, Uncut};
 pub use exchange::{Exchange, ExchangeTile, Published};
 pub use list::List;
 pub use matrix::{GlobalTile, Matrix};
@@ -37,11 +34,10 @@ pub use output::{Output, OutputTile, OutputTiles};
 pub use piece::Piece;
 pub use region::{Deal, Region};
 pub use schedule::{Pairing, TileIndex, TileOrder};
-pub use slice::{Chunk, Chunks, DisjointSlice, Run, Slice};
+pub use slice::{DisjointSlice, Run, Slice};
 pub use store::Staging;
 pub use tensor::{Tensor, TensorTile};
 pub use tensor_output::{ClaimedTile, TensorOutput};
 pub use thread_tiles::{DisjointTiles, ThreadTile};
-pub use tickets::{Claims, Tickets};
 pub use tile::{Tile, View};
 pub use totals::Totals;

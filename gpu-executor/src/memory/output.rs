@@ -8,13 +8,13 @@ use super::{Cut, GlobalTile, Matrix, Pairing, TileIndex, TileOrder, Uncut};
 use crate::raw::message::fingerprint;
 use crate::raw::{RawMatrix, arch, header};
 use crate::task::Owned;
-use crate::{Element, Group, Message, Share, Warpgroup};
+use crate::{Element, Group, Message, Scalar, Share, Warpgroup};
 
 /// A matrix that this kernel writes.
 ///
 /// `C` says how it is [`Cut`] into [`pieces`](Self::pieces), each of which one task owns. Without one, the kernel's body
 /// [`deal`](Self::deal)s it in the tensor cores' tiles.
-pub struct Output<T: Element, C: Cut = Uncut> {
+pub struct Output<T: Scalar, C: Cut = Uncut> {
     pub(crate) matrix: Matrix<T>,
     pub(super) cut: C,
 }
@@ -23,7 +23,7 @@ pub struct Output<T: Element, C: Cut = Uncut> {
 pub struct CutOutput<T>(PhantomData<T>);
 
 // SAFETY: the words are those of its fields.
-unsafe impl<T: Element, C: Cut> Message for Output<T, C> {
+unsafe impl<T: Scalar, C: Cut> Message for Output<T, C> {
     type Wire = C::Supplied<Output<T>, CutOutput<T>>;
     const WORDS: u32 = <(Matrix<T>, C)>::WORDS;
     const COPY: bool = false;
@@ -46,15 +46,15 @@ unsafe impl<T: Element, C: Cut> Message for Output<T, C> {
     }
 }
 
-impl<T: Element, C: Cut> Output<T, C> {
+impl<T: Scalar, C: Cut> Output<T, C> {
     /// How many rows it has.
     pub fn rows(&self) -> u32 {
-        self.matrix.rows()
+        self.matrix.raw.rows
     }
 
     /// How many columns it has.
     pub fn columns(&self) -> u32 {
-        self.matrix.columns()
+        self.matrix.raw.columns
     }
 }
 

@@ -1,8 +1,11 @@
 //! Rectangles of any matrix, which a task loads into registers.
 
-use core::iter::Zip;
+use core::ops::Range;
+
+use gpu_executor_abi::Cutting;
 
 use crate::raw::{RawMatrix, arch};
+use crate::task::group;
 use crate::{Element, Group, Matrix, Slice, fmt};
 
 /// `ROWS` x `N` elements of whichever matrix it is [loaded](Matrix::load) from, for the task of a `G`.
@@ -57,7 +60,7 @@ impl<const ROWS: u32, const N: u32, G: Group> Region<ROWS, N, G> {
     /// What it covers of a matrix, as far as a register tile holds that.
     #[inline]
     #[track_caller]
-    pub(crate) fn of<T: Element>(self, matrix: RawMatrix) -> RawMatrix {
+    pub(crate) fn of<T>(self, matrix: RawMatrix) -> RawMatrix {
         let part = self.unbounded_of::<T>(matrix);
         fmt::assert!(
             part.columns <= N,
@@ -70,7 +73,7 @@ impl<const ROWS: u32, const N: u32, G: Group> Region<ROWS, N, G> {
 
     /// What it covers of a matrix.
     #[inline]
-    pub(crate) fn unbounded_of<T: Element>(self, matrix: RawMatrix) -> RawMatrix {
+    pub(crate) fn unbounded_of<T>(self, matrix: RawMatrix) -> RawMatrix {
         RawMatrix {
             address: matrix.locate::<T>(self.row, self.column()).1,
             map: 0,
@@ -88,7 +91,8 @@ impl<const ROWS: u32, const N: u32, G: Group> Region<ROWS, N, G> {
 pub struct Cover<const ROWS: u32, const N: u32> {
     /// How many lie side by side, unless they are of whole rows.
     across: Option<u32>,
-    pub count: u64,
+    /// Up to [`Cutting::MAX_PIECES`], which the host checks for an output.
+    pub count: u32,
 }
 
 impl<const ROWS: u32, const N: u32> Cover<ROWS, N> {
@@ -96,77 +100,96 @@ impl<const ROWS: u32, const N: u32> Cover<ROWS, N> {
     pub fn of(matrix: RawMatrix, by_whole_rows: bool) -> Self {
         const { assert!(ROWS > 0 && N > 0, "a region has at least one row and one column") };
         let across = (!by_whole_rows).then(|| matrix.columns.div_ceil(N));
-        Self { across, count: u64::from(matrix.rows.div_ceil(ROWS)) * u64::from(across.unwrap_or(1)) }
+        Self { across, count: matrix.rows.div_ceil(ROWS).saturating_mul(across.unwrap_or(1)) }
     }
 
     /// `number` is below the count.
     #[inline]
-    pub fn region<G: Group>(self, group: G, number: u64) -> Region<ROWS, N, G> {
-        let across = u64::from(self.across.unwrap_or(1).max(1));
-        let column = self.across.map(|_| (number % across) as u32 * N);
-        Region { group, row: (number / across) as u32 * ROWS, column }
+    pub fn region<G: Group>(self, group: G, number: u32) -> Region<ROWS, N, G> {
+        let across = self.across.unwrap_or(1).max(1);
+        Region { group, row: number / across * ROWS, column: self.across.map(|_| number % across * N) }
     }
 
-    /// Those that `block` gets, if the blocks of the grid take them in turn.
+    /// Those that `block` gets: its share, or else as the blocks take them in turn.
     #[inline]
     pub fn deal<G: Group, T>(
         self,
         group: G,
-        block: u32,
+        (block, is_contiguous): (u32, bool),
         item: impl Fn(Region<ROWS, N, G>) -> T,
-    ) -> Deal<impl Iterator<Item = T>> {
-        let mut next = u64::from(block);
-        let items = core::iter::from_fn(move || {
-            let number = next;
-            next += u64::from(arch::blocks());
-            (number < self.count).then(|| item(self.region(group, number)))
-        });
-        Deal { items, count: self.count }
+    ) -> Deal<impl Fn(u32) -> T> {
+        let (numbers, step) = if is_contiguous {
+            (group::share(block, self.count), 1)
+        } else {
+            (block..self.count, arch::blocks())
+        };
+        Deal { item: move |number| item(self.region(group, number)), numbers, step, count: self.count }
     }
 }
 
 /// One block's share of the [`pieces`](crate::Output::pieces) of an output, or of the [`regions`](Matrix::regions) of a matrix.
-pub struct Deal<I> {
-    items: I,
+pub struct Deal<F> {
+    /// It is called once for each number.
+    item: F,
+    numbers: Range<u32>,
+    step: u32,
     /// That of all blocks.
-    count: u64,
+    count: u32,
 }
 
-impl<I: Iterator> Deal<I> {
+impl<T, F: Fn(u32) -> T> Deal<F> {
     /// Pairs each with the one of the same number in `other`.
     ///
     /// # Panics
     ///
-    /// If there are not as many of both. Some would never be written.
+    /// If there are not as many of both, or they are not dealt alike. Some would never be written.
     #[track_caller]
-    pub fn zip<J: Iterator>(self, other: Deal<J>) -> Deal<Zip<I, J>> {
+    pub fn zip<U>(self, other: Deal<impl Fn(u32) -> U>) -> Deal<impl Fn(u32) -> (T, U)> {
         fmt::assert!(
             self.count == other.count,
             "{} pieces were zipped with {}: cut both into as many",
             self.count,
             other.count
         );
-        Deal { items: self.items.zip(other.items), count: self.count }
+        let Self { item, numbers, step, count } = self;
+        fmt::assert!(
+            (&numbers, step) == (&other.numbers, other.step),
+            "pieces were zipped that are not dealt alike"
+        );
+        Deal { item: move |number| (item(number), (other.item)(number)), numbers, step, count }
     }
 }
 
-impl<I: Iterator> Iterator for Deal<I> {
-    type Item = I::Item;
+impl<T, F: Fn(u32) -> T> Iterator for Deal<F> {
+    type Item = T;
 
     #[inline]
-    fn next(&mut self) -> Option<I::Item> {
-        self.items.next()
+    fn next(&mut self) -> Option<T> {
+        let number = self.numbers.clone().next()?;
+        // Neither is over 2^31.
+        self.numbers.start += self.step;
+        Some((self.item)(number))
     }
 }
 
 impl<T: Element> Matrix<T> {
     /// This block's share of the regions that cover it: those of an [`Output`](crate::Output) of its shape that is cut
     /// [`ByTiles`](crate::ByTiles).
+    ///
+    /// # Panics
+    ///
+    /// If there are over 2^31.
+    #[track_caller]
     pub fn regions<const ROWS: u32, const N: u32, G: Group>(
         self,
         group: G,
-    ) -> Deal<impl Iterator<Item = Region<ROWS, N, G>>> {
-        Cover::of(self.raw, false).deal(group, arch::block(), |region| region)
+    ) -> Deal<impl Fn(u32) -> Region<ROWS, N, G>> {
+        let cover = Cover::of(self.raw, false);
+        fmt::assert!(
+            cover.count <= Cutting::MAX_PIECES,
+            "a matrix has at most 2^31 regions: make them larger"
+        );
+        cover.deal(group, (arch::block(), false), |region| region)
     }
 
     /// An element, for a task or in a lane's closure.

@@ -45,7 +45,7 @@ macro_rules! shapes {
 
 shapes! {
     [T: Element] Matrix<T>: of_matrix, false;
-    [T: Element, C: Cut] Output<T, C>: of_matrix, false;
+    [T: Scalar, C: Cut] Output<T, C>: of_matrix, false;
     [T: Element] Exchange<T>: of_matrix, false;
     [T: Float] Totals<T>: of_matrix, false;
     [T: Element] Tensor<T>: of_tensor, false;

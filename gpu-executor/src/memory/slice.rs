@@ -2,12 +2,10 @@
 
 use core::marker::PhantomData;
 
+use crate::raw::RawSlice;
 use crate::raw::arch::{self, Lanes, global};
-use crate::raw::{RawSlice, header};
-use crate::task::Owned;
-use crate::task::take::Private;
 use crate::thread::{Index1D, IndexSpace, ThreadIndex};
-use crate::{Group, Message, Scalar, Share};
+use crate::{Message, Scalar};
 
 /// Numbers that no task writes. The host passes a `&Buffer<T>`, whose rows follow one another.
 #[derive(Clone, Copy, Message)]
@@ -76,11 +74,10 @@ impl<T: Scalar, const N: u32> Run<T, N> {
     }
 }
 
-/// Numbers that this kernel writes, each from one thread or lane. The host passes a `&mut Buffer<T>`.
+/// Numbers that a plain kernel writes, each from one thread. The host passes a `&mut Buffer<T>`.
 ///
-/// A plain kernel picks elements by an index of the space `S`: [`Index1D`] counts them all, and
-/// [`Index2D`](crate::thread::Index2D) names a row and a column of the buffer. A kernel with roles
-/// [`deal`](Self::deal)s them.
+/// It picks elements by an index of the space `S`: [`Index1D`] counts them all, and
+/// [`Index2D`](crate::thread::Index2D) names a row and a column of the buffer.
 #[derive(Message)]
 #[message(owned)]
 pub struct DisjointSlice<T: Scalar, S: IndexSpace = Index1D> {
@@ -117,81 +114,5 @@ impl<T: Scalar, S: IndexSpace> DisjointSlice<T, S> {
         self.exposure.begin(self.raw.address, self.len() * size_of::<T>());
         // SAFETY: the element is inside, no other thread has its index, and the host lent the buffer alone.
         Some(unsafe { &mut *(self.raw.address as *mut T).add(index) })
-    }
-}
-
-impl<T: Scalar> DisjointSlice<T> {
-    /// Cuts the slice into chunks with an element for each lane of a `G`, and deals them in turn to `PARTS`
-    /// roles in each block.
-    ///
-    /// # Panics
-    ///
-    /// In a role, as [`Output::deal`](crate::Output::deal) does.
-    #[track_caller]
-    pub fn deal<G: Group, const PARTS: usize>(self) -> [Share<Chunks<T, G>>; PARTS] {
-        header::deal_in_body();
-        let chunks =
-            |part| Chunks { raw: self.raw, next: part as u64, parts: PARTS as u64, kinds: PhantomData };
-        core::array::from_fn(|part| Share::new(chunks(part)))
-    }
-}
-
-/// One role's chunks of a [`DisjointSlice`].
-pub struct Chunks<T, G> {
-    raw: RawSlice,
-    next: u64,
-    parts: u64,
-    kinds: PhantomData<(T, G)>,
-}
-
-// SAFETY: it has nothing to give until it is opened.
-unsafe impl<T, G: Group> Owned for Chunks<T, G> {
-    type Group = G;
-
-    unsafe fn open(&mut self, _: Self::Group) {
-        self.next += u64::from(arch::block()) * self.parts;
-    }
-}
-
-impl<T: Scalar, G: Group> Iterator for Chunks<T, G> {
-    type Item = Chunk<T, G>;
-
-    fn next(&mut self) -> Option<Chunk<T, G>> {
-        let first = self.next * u64::from(G::LANES);
-        (first < self.raw.len().into()).then(|| {
-            self.next += u64::from(arch::blocks()) * self.parts;
-            Chunk { raw: self.raw, first: first as u32, kinds: PhantomData }
-        })
-    }
-}
-
-/// The right to write an element from each lane. What falls outside the slice is not written.
-pub struct Chunk<T, G> {
-    raw: RawSlice,
-    first: u32,
-    kinds: PhantomData<(T, G)>,
-}
-
-impl<T: Scalar, G: Group> Chunk<T, G> {
-    /// The index of each lane's element.
-    pub fn indices(&self) -> Lanes<u32> {
-        let lanes = G::handle(Private(())).lanes();
-        arch::per_lane(|lane| self.first.saturating_add(*lanes.at(lane)))
-    }
-
-    /// What the elements hold now, and zero outside.
-    pub fn current(&self) -> Lanes<T> {
-        let indices = self.indices();
-        arch::per_lane(|lane| self.raw.load(*indices.at(lane)))
-    }
-
-    /// Writes each lane's value to its element.
-    pub fn store(self, values: Lanes<T>) {
-        let indices = self.indices();
-        arch::per_lane(|lane| {
-            let (inside, address) = self.raw.locate::<T>(*indices.at(lane));
-            // SAFETY: only an element inside is written.
-            unsafe { global::store_bits_if(inside, address, size_of::<T>(), values.at(lane).to_raw()) }
-        });
     }
 }

@@ -1,6 +1,6 @@
 //! Views of up to four dimensions that a kernel writes. Each tile goes to the block that claims it.
 
-use super::{Tensor, Tickets, TileIndex};
+use super::{Tensor, TileIndex};
 use crate::raw::Words;
 use crate::raw::arch::Update;
 use crate::task::group;
@@ -44,12 +44,10 @@ impl<T: Element> TensorOutput<T> {
         let ([outer, inner], rows, columns) =
             (tensor.planes(), tensor.rows().div_ceil(64 * parts), tensor.columns().div_ceil(N));
         let band = (DEPTH * group.blocks()).div_ceil((rows * columns).max(1)).max(1);
-        let (mut claims, mut count) = (Tickets(words).claims(group), outer * inner * rows * columns);
-        core::iter::from_fn(move || {
-            let Some(index) = claims.next_of(count) else {
-                count = 0;
-                return None;
-            };
+        let count = outer * inner * rows * columns;
+        let tickets =
+            core::iter::repeat_with(move || group::decide(G::WARPS, || words.update(0, Update::Add, 1)));
+        tickets.take_while(move |&index| index < count).map(move |index| {
             // Counted from the end, so that the last band is a whole one.
             let (number, column) =
                 ((count - 1 - index) / columns.max(1), (count - 1 - index) % columns.max(1));
@@ -57,11 +55,11 @@ impl<T: Element> TensorOutput<T> {
             let (within, width) = (number - first * rows, (outer * inner - first).min(band).max(1));
             let (plane, row) = (first + within % width, within / width);
             let plane = [plane / inner.max(1), plane % inner.max(1)];
-            Some(core::array::from_fn(|part| ClaimedTile {
+            core::array::from_fn(|part| ClaimedTile {
                 tensor,
                 plane,
                 index: TileIndex { row: row * parts + part as u32, column },
-            }))
+            })
         })
     }
 }

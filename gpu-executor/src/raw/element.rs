@@ -38,6 +38,12 @@ pub trait Float: Factor<Wide = f32> {
     fn widen(self) -> f32 {
         self.to_wide()
     }
+
+    /// The nearest to `value`.
+    #[inline]
+    fn narrow(value: f32) -> Self {
+        Self::from_word(Self::from_wide([value; 2]) as u32)
+    }
 }
 
 macro_rules! elements {

@@ -30,6 +30,7 @@ mod instructions;
 mod lane_value;
 pub(crate) mod message;
 mod number;
+mod packed;
 pub(crate) mod probe;
 mod scalar;
 mod unroll;
@@ -44,6 +45,7 @@ pub use instructions::{
 pub use lane_value::{LaneSafe, LaneValue};
 pub use message::{Fields, Message, Plain};
 pub use number::Number;
+pub use packed::Packed;
 pub use scalar::Scalar;
 pub use unroll::unroll;
 pub use view::{RawMatrix, RawSlice, RawTile};

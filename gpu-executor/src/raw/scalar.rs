@@ -5,7 +5,7 @@ use half::{bf16, f16};
 
 use crate::{LaneValue, Plain};
 
-/// A number that a buffer or a slice can hold: an integer of up to 64 bits, or a float.
+/// A number that a buffer or a slice can hold: an integer of up to 64 bits, a float, or two that are [`Packed`](crate::Packed).
 pub trait Scalar: LaneValue + bytemuck::Pod + Plain + Sealed {
     #[doc(hidden)]
     fn to_raw(self) -> u64 {

@@ -61,9 +61,9 @@ impl RawMatrix {
 
     /// Whether this row and column are inside, and their address if so.
     #[inline]
-    pub fn locate<T: Element>(self, row: u32, column: u32) -> (bool, u64) {
+    pub fn locate<T>(self, row: u32, column: u32) -> (bool, u64) {
         let index = u64::from(row) * u64::from(self.stride) + u64::from(column);
-        let address = self.address.wrapping_add(index.wrapping_mul(T::BYTES.into()));
+        let address = self.address.wrapping_add(index.wrapping_mul(size_of::<T>() as u64));
         ((row < self.rows) & (column < self.columns), address)
     }
 

@@ -1,6 +1,6 @@
 //! A bounds-checked run of 32-bit words in global memory: flags, rings and lists.
 
-use super::arch::{Update, Word, atomic, first_lane, global, sync_warp, uniform};
+use super::arch::{Among, Update, Word, atomic, first_lane, global, sync_warp, uniform};
 use crate::{Message, Scalar};
 
 /// Words that the host keeps allocated for as long as the kernel runs.
@@ -113,7 +113,8 @@ impl Words {
         let inside = condition & (index < self.len);
         // SAFETY: the update happens only within bounds.
         unsafe {
-            atomic::update_if(inside, false, Word::U32, update, self.offset(index), value.into()) as u32
+            atomic::update_if(inside, Among::Device, Word::U32, update, self.offset(index), value.into())
+                as u32
         }
     }
 

@@ -15,7 +15,7 @@ mod steps;
 mod vectors;
 
 pub use dots::{Dots, Sums};
-pub use patch::{OutputPatch, OutputPatches, Patch};
+pub use patch::{ByPatches, Patch};
 pub use relay::{Relay, patch_words};
 pub use shared::{GlobalStrip, Strip, StripMatrix};
 pub use steps::{PATCH_SIDE, STRIP_COLUMNS, STRIP_ROWS};

@@ -1,13 +1,14 @@
-//! Patches of results, and the right to write them to an output.
+//! Patches of results.
 
-use core::marker::PhantomData;
 use core::ops::Range;
 
-use gpu_executor::raw::{Lane, Lanes, RawMatrix, global, mma, shared};
-use gpu_executor::task::Owned;
-use gpu_executor::{Float, Group, LaneSafe, Output, Row, Share, Warpgroup};
+use gpu_executor::raw::{Lane, Lanes, shared};
+use gpu_executor::{ByTiles, Contiguous, Float, Group, LaneSafe, Piece, Row, Warpgroup};
 
 use super::{PATCH_SIDE, lanes};
+
+/// The cut of an output, of up to 16 rows or columns, that gives each block its [`share`](Patch::share).
+pub type ByPatches = Contiguous<ByTiles<PATCH_SIDE, PATCH_SIDE>>;
 
 /// 16 x 16 `f32` values, of which each lane of a warpgroup holds two neighbours.
 #[derive(Clone, Copy)]
@@ -20,12 +21,35 @@ pub(super) fn place(lane: Lane) -> (u32, u32) {
     (thread / 8, thread % 8 * 2)
 }
 
+/// Where each lane's first or second value lies in a piece.
+#[inline]
+fn stored(offset: u32, transposed: bool) -> Lanes<(u32, u32)> {
+    lanes::per_lane(|lane| {
+        let (row, column) = place(lane);
+        if transposed { (column + offset, row) } else { (row, column + offset) }
+    })
+}
+
 impl Patch {
     /// This block's even share of the patches that cover so many `columns`, by their indices.
     pub fn share(group: impl Group, columns: u32) -> Range<u32> {
-        let (patches, block, blocks) = (columns.div_ceil(PATCH_SIDE), group.block(), group.blocks().max(1));
-        let start = |block: u32| block * (patches / blocks) + block.min(patches % blocks);
-        start(block)..start(block + 1)
+        group.share(columns.div_ceil(PATCH_SIDE))
+    }
+
+    /// What a piece of an output holds now, or its transpose.
+    pub fn load<T: Float>(piece: &Piece<T, PATCH_SIDE, PATCH_SIDE, Warpgroup>, transposed: bool) -> Self {
+        let [first, second] = [0, 1].map(|offset| piece.gather(stored(offset, transposed)));
+        Self(first.zip(second).map(|(first, second)| [first.widen(), second.widen()]))
+    }
+
+    /// Rounds it to `T`, and writes it or its transpose to a piece of an output.
+    pub fn store<T: Float>(self, piece: &Piece<T, PATCH_SIDE, PATCH_SIDE, Warpgroup>, transposed: bool) {
+        for offset in [0, 1] {
+            let items = stored(offset, transposed).zip(self.0);
+            piece.scatter(
+                items.map(|((row, column), pair)| Some((row, column, T::narrow(pair[offset as usize])))),
+            );
+        }
     }
 
     /// Part `index` of a row, cut into parts of 16, in each of the patch's rows.
@@ -95,87 +119,5 @@ impl Patch {
             let (row, column) = place(lane);
             f(lane, row, column, *self.0.at(lane));
         });
-    }
-}
-
-impl<T: Float> OutputPatches<T> {
-    /// Cuts the first 16 rows into patches, and gives each block its [`share`](Patch::share). If `transposed`, that is
-    /// done to the transpose of the matrix.
-    ///
-    /// # Panics
-    ///
-    /// In a role, as [`Output::deal`] does.
-    #[track_caller]
-    pub fn deal(output: Output<T>, transposed: bool) -> Share<Self> {
-        let patches = Self { matrix: output.into_raw(), transposed, indices: 0..0, stays: PhantomData };
-        // SAFETY: it has no patches until it is opened, and `into_raw` works only in a kernel's body.
-        unsafe { Share::unowned(patches) }
-    }
-}
-
-/// One block's patches of an [`Output`], from left to right.
-pub struct OutputPatches<T> {
-    matrix: RawMatrix,
-    transposed: bool,
-    indices: Range<u32>,
-    stays: PhantomData<(T, Warpgroup)>,
-}
-
-// SAFETY: it has no patches until it is opened.
-unsafe impl<T: Float> Owned for OutputPatches<T> {
-    type Group = Warpgroup;
-
-    unsafe fn open(&mut self, group: Warpgroup) {
-        let columns = if self.transposed { self.matrix.rows } else { self.matrix.columns };
-        self.indices = Patch::share(group, columns);
-    }
-}
-
-impl<T: Float> Iterator for OutputPatches<T> {
-    type Item = OutputPatch<T>;
-
-    fn next(&mut self) -> Option<OutputPatch<T>> {
-        let left = self.indices.next()? * PATCH_SIDE;
-        Some(OutputPatch { matrix: self.matrix, transposed: self.transposed, left, stays: PhantomData })
-    }
-}
-
-/// The right to write 16 x 16 elements. What falls outside the matrix is not written.
-pub struct OutputPatch<T> {
-    matrix: RawMatrix,
-    transposed: bool,
-    left: u32,
-    stays: PhantomData<(T, Warpgroup)>,
-}
-
-impl<T: Float> OutputPatch<T> {
-    /// What it holds now.
-    pub fn current(&self) -> Patch {
-        Patch::from_fn(|row, column| {
-            [0, 1].map(|offset| {
-                let (row, column) = self.stored(row, column + offset);
-                // SAFETY: only this patch may write the element.
-                T::from_word(unsafe { self.matrix.load::<T>(row, column) }).widen()
-            })
-        })
-    }
-
-    /// Rounds `values` to `T` and writes them here.
-    pub fn store(self, values: Patch) {
-        values.each_pair(|_, row, column, [a, b]| {
-            let packed = mma::pack(T::FORMAT, a, b);
-            let words = if T::BYTES == 2 { [packed, packed >> 16] } else { [a.to_bits(), b.to_bits()] };
-            for (offset, word) in (0..).zip(words) {
-                let (row, column) = self.stored(row, column + offset);
-                let (inside, address) = self.matrix.locate::<T>(row, column);
-                // SAFETY: only an element inside the matrix is written.
-                unsafe { global::store(inside, address, size_of::<T>(), word.into()) };
-            }
-        });
-    }
-
-    #[inline]
-    fn stored(&self, row: u32, column: u32) -> (u32, u32) {
-        if self.transposed { (self.left + column, row) } else { (row, self.left + column) }
     }
 }

@@ -2,7 +2,6 @@
 
 use libm::Libm;
 
-use crate::Float;
 use crate::raw::arch::Rough;
 use crate::raw::arch::float::{self, Double, Single};
 
@@ -83,20 +82,6 @@ functions! {
 #[inline]
 pub fn maximum(a: f32, b: f32) -> f32 {
     float::maximum(a, b)
-}
-
-/// Rounds two values to `bf16` or `f16` in one instruction, and gives them as they would lie in memory.
-#[inline]
-pub fn pack<T: Float>([first, second]: [f32; 2]) -> u32 {
-    const { assert!(T::BYTES == 2, "a word holds two `bf16` or `f16`") };
-    float::pack(T::FORMAT, first, second)
-}
-
-/// The two values in such a word.
-#[inline]
-pub fn unpack<T: Float>(word: u32) -> [f32; 2] {
-    const { assert!(T::BYTES == 2, "a word holds two `bf16` or `f16`") };
-    [T::from_word(word).widen(), T::from_word(word >> 16).widen()]
 }
 
 macro_rules! rough {

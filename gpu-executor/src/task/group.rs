@@ -1,7 +1,7 @@
 //! Task handles. Holding one proves that all lanes of a warp, or of a warpgroup, run this code together.
 
 use core::marker::PhantomData;
-use core::ops::Add;
+use core::ops::{Add, Range};
 
 use crate::raw::arch::{self, LANES, Lanes, clock, shared};
 use crate::raw::header;
@@ -33,6 +33,11 @@ pub trait Group: Copy + Span + 'static {
         arch::blocks()
     }
 
+    /// This block's even share of so many items, if each block takes some that follow one another.
+    fn share(self, count: u32) -> Range<u32> {
+        share(arch::block(), count)
+    }
+
     /// The number of the SM that runs this block. Numbers may be left out, so size a table by the host's
     /// `Device::processor_numbers`, and not by its `processors`.
     #[doc(alias("SM", "smid"))]
@@ -60,7 +65,8 @@ pub trait Group: Copy + Span + 'static {
     /// Each lane's index, below [`LANES`](Self::LANES).
     fn lanes(self) -> Lanes<u32> {
         let first = arch::warp() % Self::WARPS * LANES;
-        arch::per_lane(|lane| first + lane.index())
+        // The remainder tells LLVM the range, so that checks of an index go.
+        arch::per_lane(|lane| first + lane.index() % LANES)
     }
 
     /// The same value in every lane.
@@ -135,6 +141,14 @@ impl Span for Warpgroup {
     }
 }
 
+/// [`Group::share`] for any block.
+#[inline]
+pub fn share(block: u32, count: u32) -> Range<u32> {
+    let blocks = arch::blocks().max(1);
+    let start = |block: u32| block * (count / blocks) + block.min(count % blocks);
+    start(block)..start(block + 1)
+}
+
 /// Whether this warp is the first of the `warps` that run its task.
 #[inline]
 pub fn leads(warps: u32) -> bool {
@@ -149,10 +163,11 @@ pub fn meet(warps: u32) {
 
 /// Keeps `f` apart from all that the task's lanes do before and after.
 #[inline]
-pub fn apart(warps: u32, f: impl FnOnce()) {
+pub fn apart<T>(warps: u32, f: impl FnOnce() -> T) -> T {
     meet(warps);
-    f();
+    let result = f();
     meet(warps);
+    result
 }
 
 /// Whether `value` holds in all the `warps` that run this task.

@@ -15,6 +15,7 @@ mod reduce;
 mod register;
 mod reply;
 mod rows;
+mod runs;
 mod scan;
 mod store;
 

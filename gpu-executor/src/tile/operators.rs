@@ -1,4 +1,4 @@
-//! Arithmetic on register tiles. Integers wrap.
+//! Arithmetic on register tiles. Integers wrap, and a quotient is within two units of the last place.
 
 use core::f32::consts::LOG2_E;
 use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
@@ -6,6 +6,7 @@ use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAss
 use super::layout::Pair;
 use super::register::ReadPair;
 use super::{Fragment, Layout, RegisterTile};
+use crate::raw::arch;
 use crate::{Number, float};
 
 macro_rules! operators {
@@ -32,7 +33,7 @@ operators! {
     Add add AddAssign add_assign [T: Number] T: T::plus;
     Sub sub SubAssign sub_assign [T: Number] T: T::minus;
     Mul mul MulAssign mul_assign [T: Number] T: T::times;
-    Div div DivAssign div_assign [] f32: f32::div;
+    Div div DivAssign div_assign [] f32: arch::float::divide;
 }
 
 impl<const N: u32, L: Layout<N>> Neg for RegisterTile<N, f32, L> {

@@ -12,17 +12,17 @@ use crate::{Group, LaneSafe, LaneValue, Message, Number};
 impl<const N: u32, T: Number, L: Layout<N>> RegisterTile<N, T, L> {
     /// The sum of each row.
     pub fn row_sums(self) -> RowValues<T, L> {
-        self.fold_rows(|at, value| self.or(T::zeroed(), at, value), T::plus)
+        self.fold_rows(|counts, _, value| if counts { value } else { T::zeroed() }, T::plus)
     }
 
     /// The greatest value of each row, or NaN if it has one.
     pub fn row_maxima(self) -> RowValues<T, L> {
-        self.fold_rows(|at, value| self.or(T::LEAST, at, value), T::greater)
+        self.fold_rows(|counts, _, value| if counts { value } else { T::LEAST }, T::greater)
     }
 
     /// The greatest value of each row, and the first column that has it. NaN counts as greater than any number.
     pub fn row_argmax(self) -> RowValues<(T, u32), L> {
-        let item = |at: Pair, value| self.or((T::LEAST, u32::MAX), at, (value, at.column));
+        let item = |counts, at: Pair, value| if counts { (value, at.column) } else { (T::LEAST, u32::MAX) };
         self.fold_rows(item, |a, b| if (a.0.rank(), b.1) >= (b.0.rank(), a.1) { a } else { b })
     }
 
@@ -46,9 +46,9 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
         combine: impl Fn(U, U) -> U + LaneSafe,
     ) -> RowValues<U, L> {
         if const { !L::Extent::PADS } {
-            return self.fold_rows(|at, value| item(at.column, value), combine);
+            return self.fold_rows(|_, at, value| item(at.column, value), combine);
         }
-        let item = |at: Pair, value| (self.1.has(at), item(at.column, value));
+        let item = |counts, at: Pair, value| (counts, item(at.column, value));
         self.fold_rows(item, counting(combine)).map(|(_, all)| all)
     }
 
@@ -65,15 +65,11 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
         counts.then_some(all)
     }
 
-    #[inline]
-    fn or<U>(&self, padding: U, at: Pair, value: U) -> U {
-        if self.1.has(at) { value } else { padding }
-    }
-
+    /// `item` is told first whether the value is no padding.
     #[inline]
     fn fold_rows<U: LaneValue + Message>(
         self,
-        item: impl Fn(Pair, T) -> U,
+        item: impl Fn(bool, Pair, T) -> U,
         combine: impl Fn(U, U) -> U,
     ) -> RowValues<U, L> {
         let mut rows =
@@ -105,7 +101,9 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
     ) -> U {
         let own = arch::each_lane(|lane| {
             let thread = L::thread(lane);
-            let item = |at: Pair, value| item(self.counts(thread, at), at.row, at.column, value);
+            let item = |has: bool, at: Pair, value| {
+                item(has & (!L::HAS_COPIES || thread < L::ACROSS), at.row, at.column, value)
+            };
             let mut all = self.fold_own(lane, 0, &item, &combine);
             L::each_slot(|slot| {
                 if slot > 0 {
@@ -123,7 +121,21 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
         &self,
         lane: Lane,
         slot: usize,
-        item: &impl Fn(Pair, T) -> U,
+        item: &impl Fn(bool, Pair, T) -> U,
+        combine: &impl Fn(U, U) -> U,
+    ) -> U {
+        if const { !L::Extent::PADS } || self.is_whole() {
+            return self.fold_values(lane, slot, |at, value| item(true, at, value), combine);
+        }
+        self.fold_values(lane, slot, |at, value| item(self.1.has(at), at, value), combine)
+    }
+
+    #[inline]
+    fn fold_values<U: Copy>(
+        &self,
+        lane: Lane,
+        slot: usize,
+        item: impl Fn(Pair, T) -> U,
         combine: &impl Fn(U, U) -> U,
     ) -> U {
         let thread = L::thread(lane);

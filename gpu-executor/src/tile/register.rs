@@ -1,6 +1,6 @@
 //! Tiles in registers, and what applies to each of their values.
 
-use super::layout::{Array, Extent, Pair, Values};
+use super::layout::{Array, Extent, Pair, RUN, Values};
 use super::{Dense, Layout, Mma};
 use crate::memory::array::{WriteAll, Writing};
 use crate::raw::arch::{self, Lanes};
@@ -115,6 +115,9 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
 
     /// Puts `value` in place of its padding, which then counts.
     pub fn padded(self, value: T) -> Self {
+        if self.is_whole() {
+            return Self(self.0, Extent::new(L::ROWS, N));
+        }
         Self::build(Extent::new(L::ROWS, N), |at| {
             let [a, b] = self.get(at);
             let kept = |offset, own| if self.1.has(at.right(offset)) { own } else { value };
@@ -162,6 +165,12 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
         }
     }
 
+    /// Whether no lane has padding. That is common, and to look at each value takes more instructions than most work on it.
+    #[inline]
+    pub(super) fn is_whole(&self) -> bool {
+        !L::Extent::PADS || (!L::HAS_SPARE_ROWS && self.shape() == (L::ROWS, N))
+    }
+
     /// Whether this value of a lane is neither padding, nor a copy of another lane's.
     #[inline]
     pub(super) fn counts(&self, thread: u32, at: Pair) -> bool {
@@ -196,6 +205,26 @@ impl<const N: u32, T: LaneValue, L: Layout<N>> RegisterTile<N, T, L> {
             });
         });
         Self(values, extent)
+    }
+}
+
+impl<T: LaneValue, const ROWS: u32, const N: u32, G: Group> DenseTile<T, ROWS, N, G> {
+    /// The same values, row after row, as `R` rows of `M`. None moves, so it costs nothing. They must be a multiple of 8 for each lane.
+    ///
+    /// # Panics
+    ///
+    /// If it has padding. See [`padded`](Self::padded).
+    #[track_caller]
+    pub fn reshape<const R: u32, const M: u32>(self) -> DenseTile<T, R, M, G> {
+        const {
+            assert!(R * M == ROWS * N, "a tile is reshaped into one of as many values");
+            assert!(
+                (R * M).is_multiple_of(G::LANES * RUN),
+                "a tile is reshaped only with a multiple of 8 values for each lane"
+            );
+        };
+        fmt::assert!(self.is_whole(), "a tile was reshaped that is not `padded`");
+        RegisterTile::build((R, M), |at| self.get(at))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use gpu_executor::{Float, Group, Plain, Sender, Value, Warp, task};
 
-use super::problem::{HEIGHT, Problem, length_of};
+use super::problem::{HEIGHT, Problem, TICKETS, length_of};
 
 #[derive(Clone, Copy, PartialEq, Plain)]
 pub enum Phase {
@@ -58,7 +58,8 @@ pub async fn plan<T: Float, const N: u32>(
     to_compute.send(blank).await?;
     workspace.counters.at(0).reached(warp, 2 * warp.blocks()).await;
 
-    let mut claims = workspace.tickets.claims(warp);
+    // Tickets count through the jobs of all experts. One that lies past an expert's is held for a later one.
+    let (draw, mut held, mut passed) = (|| workspace.counters.atomics().fetch_add(warp, TICKETS, 1), None, 0);
     for phase in [Phase::Up, Phase::Down] {
         let columns = if phase == Phase::Up { layer.up.rows() } else { layer.down.rows() }.div_ceil(N);
         let (mut lengths, mut hidden) = (warp.splat(0), 0);
@@ -73,14 +74,17 @@ pub async fn plan<T: Float, const N: u32>(
             loop {
                 // A job that is claimed early would wait here, while another block might be idle.
                 let slot = to_compute.reserve().await?;
-                let Some(index) = claims.next_of(tiles * columns) else { break };
+                let index = *held.get_or_insert_with(draw) - passed;
+                if held.take_if(|_| index < tiles * columns).is_none() {
+                    break;
+                }
                 let (top, column) = (index % tiles.max(1) * HEIGHT, index / tiles.max(1));
                 let (first, rows, hidden) = (expert * tokens + top, length - top, hidden + top / 64);
                 let job = Job { phase, expert, first, rows, hidden, column };
                 slot.fill(job);
                 to_load.send(job).await?;
             }
-            hidden += length.div_ceil(64);
+            (hidden, passed) = (hidden + length.div_ceil(64), passed + tiles * columns);
         }
     }
     Some(())

@@ -1,7 +1,7 @@
 //! The layer, and what its blocks pass to each other.
 
 use gpu_executor::{
-    Atomics, Counters, Exchange, Float, Gathered, Matrix, Message, Plain, Tensor, Tickets, Tile, Totals,
+    Atomics, Counters, Exchange, Float, Gathered, Matrix, Message, Plain, Tensor, Tile, Totals,
 };
 
 use crate::Activation;
@@ -61,21 +61,22 @@ pub struct Workspace<T: Float> {
     pub hidden: Exchange<T>,
     /// [`counters`] of them.
     pub counters: Counters,
-    /// For the jobs after routing.
-    pub tickets: Tickets,
 }
 
 /// Each counter has a line of the cache to itself, since L2 adds to one line at a time.
 pub const SPACING: u32 = 32;
 
-/// One at which blocks meet, and the length of each list.
+/// The counter of the jobs that have been claimed after routing.
+pub const TICKETS: u32 = SPACING;
+
+/// One at which blocks meet, that one, and the length of each list.
 pub const fn counters(experts: u32) -> u32 {
     length_of(experts)
 }
 
 /// Which counter has the length of an expert's list.
 pub const fn length_of(expert: u32) -> u32 {
-    (expert + 1) * SPACING
+    (expert + 2) * SPACING
 }
 
 /// Everything that a role may need.

@@ -5,7 +5,7 @@
 
 use core::f32::consts::LOG2_E;
 
-use gpu_executor::{Board, GpuFloat, Group, Lanes, Warpgroup, f16, float, unroll};
+use gpu_executor::{GpuFloat, Group, Lanes, Packed, SharedArray, Warpgroup, f16, float, unroll};
 
 use super::Sizes;
 use super::cache::Cache;
@@ -14,8 +14,14 @@ use super::cache::Cache;
 const AT_ONCE: usize = 12;
 /// It takes them in so many at a time, as long as any is left.
 const BUNCH: usize = 4;
-/// What a lane puts on the board.
-pub const SHARED: usize = 10;
+/// What a lane shows the other warps.
+const SHARED: usize = 10;
+const ALL_SHARED: u32 = Warpgroup::LANES * SHARED as u32;
+
+pub type Partials = SharedArray<f32, ALL_SHARED, Warpgroup>;
+
+/// What a lane holds of a query, a key or a value.
+type Eight = [Packed<f16>; 4];
 
 /// A softmax so far: eight weighted sums, the sum of the weights, and the score that a weight of 1 stands for.
 type Partial = [f32; SHARED];
@@ -30,7 +36,7 @@ pub fn share(group: Warpgroup, sizes: Sizes, tokens: u32) -> impl Iterator<Item 
 }
 
 /// Gives each lane the output that has its index.
-pub fn head(group: Warpgroup, board: &mut Board<SHARED>, cache: Cache, token: u32, head: u32) -> Lanes<f32> {
+pub fn head(group: Warpgroup, partials: &mut Partials, cache: Cache, token: u32, head: u32) -> Lanes<f32> {
     let Sizes { heads, kv_heads, head_size, .. } = cache.sizes;
     let (units, seen, kv_head) =
         (head_size / 8, cache.pass.position + token + 1, head * kv_heads / heads.max(1));
@@ -86,27 +92,27 @@ pub fn head(group: Warpgroup, board: &mut Board<SHARED>, cache: Cache, token: u3
     for bit in run_bits..5 {
         partial = partial.zip(partial.butterfly(1 << bit)).map(|(a, b)| merge(a, b));
     }
-    let posted = board.post(partial);
+    partials.fill(partial);
     group.lanes().map(|lane| {
         let warps = [0, 32, 64, 96].map(|first| {
-            [lane % 8, WEIGHT as u32, PEAK as u32].map(|index| posted.get(first + lane / 8, index))
+            [lane % 8, WEIGHT as u32, PEAK as u32]
+                .map(|index| partials.at((first + lane / 8) * SHARED as u32 + index))
         });
         let [sum, weight, _] = merge(merge(warps[0], warps[1]), merge(warps[2], warps[3]));
         sum * float::fast_recip(weight)
     })
 }
 
-fn widen(words: [u32; 4]) -> [f32; 8] {
-    let pairs: [[f32; 2]; 4] = unroll(|at| float::unpack::<f16>(words[at]));
-    unroll(|at| pairs[at / 2][at % 2])
+fn widen(eight: Eight) -> [f32; 8] {
+    unroll(|at| eight[at / 2].widen()[at % 2])
 }
 
-fn dot(a: [f32; 8], b: [u32; 4]) -> f32 {
+fn dot(a: [f32; 8], b: Eight) -> f32 {
     a.into_iter().zip(widen(b)).fold(0.0, |sum, (a, b)| GpuFloat::mul_add(a, b, sum))
 }
 
 /// Takes in more positions, whose scores are logarithms to base 2.
-fn extend(partial: Partial, scores: [f32; BUNCH], values: [[u32; 4]; BUNCH]) -> Partial {
+fn extend(partial: Partial, scores: [f32; BUNCH], values: [Eight; BUNCH]) -> Partial {
     let peak = scores.into_iter().fold(partial[PEAK], float::maximum);
     let mut partial = rebase(partial, peak);
     unroll::<_, BUNCH>(|at| {

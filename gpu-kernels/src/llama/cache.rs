@@ -4,7 +4,7 @@
 use core::f32::consts::TAU;
 
 use gpu_executor::strip::{PATCH_SIDE, Patch};
-use gpu_executor::{Atomics, GpuFloat, Row, Warpgroup, f16, float};
+use gpu_executor::{Atomics, GpuFloat, Packed, Row, Warpgroup, f16, float};
 
 use super::problem::Pass;
 use super::{MAX_HEAD_SIZE, PASS_TOKENS, Sizes, Workspace};
@@ -26,7 +26,7 @@ impl Sizes {
 pub struct Cache {
     pub sizes: Sizes,
     pub pass: Pass,
-    queries: Atomics<u32>,
+    queries: Atomics<Packed<f16>>,
     layer: u32,
 }
 
@@ -36,13 +36,13 @@ impl Cache {
     }
 
     /// Where a head of queries starts. The pass's tokens follow one another.
-    pub fn queries(self, head: u32) -> (Atomics<u32>, u32) {
+    pub fn queries(self, head: u32) -> (Atomics<Packed<f16>>, u32) {
         let Sizes { heads, head_size, .. } = self.sizes;
         (self.queries, (self.layer * heads + head) * PASS_TOKENS * (head_size / 2))
     }
 
     /// Where a head starts, counting those of keys and then those of values. All positions follow one another.
-    pub fn keys_or_values(self, head: u32) -> (Atomics<u32>, u32) {
+    pub fn keys_or_values(self, head: u32) -> (Atomics<Packed<f16>>, u32) {
         let (Sizes { kv_heads, head_size, .. }, generation) = (self.sizes, self.pass.generation);
         (generation.cache, (self.layer * 2 * kv_heads + head) * generation.ballots.len() * (head_size / 2))
     }
@@ -58,17 +58,17 @@ impl Cache {
             Some(head) => (self.keys_or_values(head), position),
         };
         let (turns, is_turned) = (Patch::from_row(group, turns, part).lanes(), head < heads + kv_heads);
-        let words = Patch::places(group).zip(values.lanes().zip(turns)).map(
+        let pairs = Patch::places(group).zip(values.lanes().zip(turns)).map(
             |((row, column), ([x, y], [turn, _]))| {
                 let turns = if is_turned { (position + row / 2) as f32 * turn } else { 0.0 };
                 let angle = (turns - GpuFloat::round_ties_even(turns)) * TAU;
                 let (sin, cos) = (float::fast_sin(angle), float::fast_cos(angle));
                 let index =
                     start + (first_row + row / 2) * (head_size / 2) + (part * PATCH_SIDE + column) / 2;
-                let word = float::pack::<f16>([x * cos - y * sin, y * cos + x * sin]);
-                ((row % 2 == 0) & (row / 2 < tokens)).then_some((index, word))
+                let pair = Packed::new([x * cos - y * sin, y * cos + x * sin]);
+                ((row % 2 == 0) & (row / 2 < tokens)).then_some((index, pair))
             },
         );
-        memory.scatter(words);
+        memory.scatter(pairs);
     }
 }

@@ -1,7 +1,7 @@
 //! One pass through the model.
 
 use gpu_executor::strip::{Dots, Patch, STRIP_COLUMNS, Strip, Vectors};
-use gpu_executor::{Board, Receiver, Sender, Value, Warpgroup, bf16, task};
+use gpu_executor::{Receiver, Sender, Value, Warpgroup, bf16, task};
 
 use super::cache::Cache;
 use super::problem::Passes;
@@ -19,7 +19,7 @@ pub async fn compute(
     group: Warpgroup,
     (sizes, weights, workspace): (Sizes, Weights, Workspace),
     (mut passes, mut pipe, mut ends): Pipes,
-    (mut dots, mut board): (Dots, Board<{ attend::SHARED }>),
+    (mut dots, mut partials): (Dots, attend::Partials),
 ) -> Option<()> {
     let (mut half, mut other_half) = workspace.relay.split(sizes.relay_columns() as u32);
     let (stored, mut stored_patches, mut last_rows) = (workspace.counters.at(1), 0u32, 0);
@@ -84,7 +84,7 @@ pub async fn compute(
                 stored_patches = stored_patches.wrapping_add(sizes.qkv() / 16);
                 for (token, head) in attend::share(group, sizes, pass().tokens) {
                     stored.reached(group, stored_patches).await;
-                    let values = attend::head(group, &mut board, cache(), token, head);
+                    let values = attend::head(group, &mut partials, cache(), token, head);
                     let columns = head * sizes.head_size..(head + 1) * sizes.head_size;
                     outputs.send_run(group, 2 * token, columns, values.map(|x| [x, rows::remainder(x)]));
                 }

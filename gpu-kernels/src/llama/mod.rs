@@ -28,7 +28,7 @@ pub use problem::{Generation, MAX_HEAD_SIZE, MAX_STOPS, PASS_TOKENS, Sampler, Si
 pub use sample::ballot_of;
 
 use gpu_executor::strip::Dots;
-use gpu_executor::{Board, Group, Pipe, Requests, Roles, Share, Value, Warp, Warpgroup, bf16, kernel};
+use gpu_executor::{Group, Pipe, Requests, Roles, Share, Value, Warp, Warpgroup, bf16, kernel};
 
 use crate::strips::Strips;
 
@@ -37,7 +37,7 @@ type Memory = (
     Pipe<Value<bool>, 2, Warp, Warp>,
     Pipe<Value<()>, 1, Warpgroup, Warp>,
     Share<Dots>,
-    Share<Board<{ attend::SHARED }>>,
+    Share<attend::Partials>,
 );
 
 /// Streams each generation's tokens. A request must go to all blocks.
@@ -48,7 +48,7 @@ pub fn llama<const STAGES: u32>(
     weights: Weights,
     workspace: Workspace,
     #[shared] strips: Strips<bf16, STAGES>,
-    #[shared] (passes, heads, ends, dots, board): Memory,
+    #[shared] (passes, heads, ends, dots, partials): Memory,
 ) -> impl Roles {
     let ([strip], [pass], [head], [end]) =
         (strips.receivers, passes.receivers, heads.receivers, ends.receivers);
@@ -60,7 +60,7 @@ pub fn llama<const STAGES: u32>(
         Warp::role(move |warp| step::load(warp, sizes, weights.matrices, warp.take((head, strips.sender)))),
         Warpgroup::role(move |group| {
             let pipes = group.take((pass, strip, ends.sender));
-            compute::compute(group, (sizes, weights, workspace), pipes, group.take((dots, board)))
+            compute::compute(group, (sizes, weights, workspace), pipes, group.take((dots, partials)))
         }),
     )
 }

@@ -1,7 +1,7 @@
 //! The model, its requests, and what its blocks pass to each other.
 
 use gpu_executor::strip::{Relay, StripMatrix};
-use gpu_executor::{Atomics, Counters, List, Matrix, Message, Plain, Row, Slice, Value, bf16};
+use gpu_executor::{Atomics, Counters, List, Matrix, Message, Packed, Plain, Row, Slice, Value, bf16, f16};
 
 /// How tokens are picked.
 #[derive(Clone, Copy, Debug, Plain)]
@@ -69,7 +69,7 @@ pub struct Workspace {
     /// The hidden values of each token of a pass.
     pub residual: Atomics<f32>,
     /// [`Sizes::query_words`] of them.
-    pub queries: Atomics<u32>,
+    pub queries: Atomics<Packed<f16>>,
 }
 
 /// One request. All its state is in its own buffers, so it can pause and go on in a later stay.
@@ -84,7 +84,7 @@ pub struct Generation {
     /// How to pick a token.
     pub sampler: Sampler,
     /// [`Sizes::cache_words`] for each ballot.
-    pub cache: Atomics<u32>,
+    pub cache: Atomics<Packed<f16>>,
     /// One word, for the position at which all blocks are to pause.
     pub pause: Atomics<u32>,
     /// Room for those of the last token that was sampled, or empty.

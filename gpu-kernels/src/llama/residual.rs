@@ -4,7 +4,7 @@
 //! squares, and times the norm's weights, for the product.
 
 use gpu_executor::strip::{PATCH_SIDE, Patch, Relay};
-use gpu_executor::{Atomics, BlockScope, Lanes, Warpgroup, bf16, float};
+use gpu_executor::{Atomics, BlockScope, Float, Lanes, Warpgroup, bf16, float};
 
 use super::problem::Pass;
 use super::{Sizes, Weights, Workspace, rows};
@@ -51,7 +51,7 @@ impl Residual {
         for patch in Patch::share(self.group, self.hidden) {
             let values = self.both(|offset| {
                 let at = places.map(|(token, (_, column))| (token, patch * PATCH_SIDE + column + offset));
-                self.weights.embedding.gather(at).map(|x| f32::from_bits(u32::from(x.to_bits()) << 16))
+                self.weights.embedding.gather(at).map(bf16::widen)
             });
             self.send(Carried { patch, values, norm: self.norm(patch, 0) }, relay);
         }

@@ -3,10 +3,10 @@
 //! The tensor cores have the rows to spare. With one, thirty layers of rounding put logits off by over 2%.
 
 use gpu_executor::strip::Patch;
-use gpu_executor::{Warpgroup, bf16, float};
+use gpu_executor::{Float, Warpgroup, bf16};
 
 pub fn remainder(x: f32) -> f32 {
-    x - float::unpack::<bf16>(float::pack::<bf16>([x, 0.0]))[0]
+    x - bf16::narrow(x).widen()
 }
 
 /// What to send for values that both rows have.

@@ -5,7 +5,7 @@
 
 pub mod exact;
 
-use gpu_executor::strip::{Dots, OutputPatches, STRIP_COLUMNS, Strip, StripMatrix};
+use gpu_executor::strip::{ByPatches, Dots, Patch, STRIP_COLUMNS, Strip, StripMatrix};
 use gpu_executor::{
     Float, Group, Output, Receiver, Roles, Sender, Share, Warp, Warpgroup, bf16, f16, kernel, task,
 };
@@ -36,8 +36,10 @@ async fn sum<T: Float>(
     group: Warpgroup,
     (a, x): (StripMatrix<T>, StripMatrix<T>),
     Scale { alpha, beta }: Scale,
-    (mut outputs, mut pipe, mut dots): (OutputPatches<T>, Receiver<Strip<T>, Warpgroup>, Dots),
+    (y, transposed): (Output<T, ByPatches>, bool),
+    (mut pipe, mut dots): (Receiver<Strip<T>, Warpgroup>, Dots),
 ) -> Option<()> {
+    let mut outputs = y.pieces(group);
     for patches in strips::batches(group, a.rows()) {
         for _ in 0..a.columns().div_ceil(STRIP_COLUMNS) {
             let x = Sent::recv(&mut pipe, x.rows()).await?.load(group);
@@ -46,9 +48,9 @@ async fn sum<T: Float>(
         for (_, sums) in patches.zip(dots.finish()) {
             let (output, mut values) = (outputs.next()?, sums.map(|x| alpha * x));
             if beta != 0.0 {
-                values = values.zip(output.current(), |x, old| x + beta * old);
+                values = values.zip(Patch::load(&output, transposed), |x, old| x + beta * old);
             }
-            output.store(values);
+            values.store(&output, transposed);
         }
     }
     Some(())
@@ -59,15 +61,17 @@ async fn sum<T: Float>(
 pub fn matvec<T: Float, const STAGES: u32>(
     a: StripMatrix<T>,
     x: StripMatrix<T>,
-    y: Output<T>,
+    y: Output<T, ByPatches>,
     scale: Scale,
     transposed: bool,
     #[shared] pipe: Strips<T, STAGES>,
     #[shared] dots: Share<Dots>,
 ) -> impl Roles {
-    let (outputs, [receiver]) = (y.deal_patches(transposed), pipe.receivers);
+    let [receiver] = pipe.receivers;
     (
         Warp::role(move |warp| load(warp, (a, x), warp.take(pipe.sender))),
-        Warpgroup::role(move |group| sum(group, (a, x), scale, group.take((outputs, receiver, dots)))),
+        Warpgroup::role(move |group| {
+            sum(group, (a, x), scale, (y, transposed), group.take((receiver, dots)))
+        }),
     )
 }

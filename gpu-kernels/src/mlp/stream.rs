@@ -7,7 +7,7 @@
 //! load --steps, strips--> compute --patches--> relay --vectors--> every block's compute
 //! ```
 
-use gpu_executor::strip::{Dots, OutputPatches, PATCH_SIDE, Patch, Relay, STRIP_COLUMNS, Strip, StripMatrix};
+use gpu_executor::strip::{ByPatches, Dots, PATCH_SIDE, Patch, Relay, STRIP_COLUMNS, Strip, StripMatrix};
 use gpu_executor::{
     Float, Group, List, Message, Output, Pipe, Receiver, Roles, Row, Sender, Share, Value, Warp, Warpgroup,
     bf16, f16, kernel, task,
@@ -73,8 +73,9 @@ async fn compute<T: Float>(
     group: Warpgroup,
     rows: u32,
     (mut steps, mut pipe): (Receiver<Steps<T>, Warpgroup>, Receiver<Strip<T>, Warpgroup>),
-    (mut dots, mut results): (Dots, OutputPatches<f32>),
+    (mut dots, y): (Dots, Output<f32, ByPatches>),
 ) -> Option<()> {
+    let mut results = y.pieces(group);
     while let Some(step) = steps.recv().await {
         let Step { inputs, outputs, patches: (first, end), strips_across, activation } = step.0.get();
         for k in 0..strips_across {
@@ -91,7 +92,7 @@ async fn compute<T: Float>(
             let values = activation.apply_to_patch(sums.zip(bias, |x, bias| x + bias));
             match outputs {
                 Some(relay) => relay.send(index, values),
-                None => results.next()?.store(values),
+                None => values.store(&results.next()?, false),
             }
         }
     }
@@ -104,16 +105,16 @@ pub fn stream<T: Float, const STAGES: u32>(
     layers: Layers<T>,
     x: StripMatrix<T>,
     hidden: Relay<T>,
-    y: Output<f32>,
+    y: Output<f32, ByPatches>,
     #[shared] steps: Pipe<Steps<T>, 6, Warp, Warpgroup>,
     #[shared] strips: Strips<T, STAGES>,
     #[shared] dots: Share<Dots>,
 ) -> impl Roles {
-    let (results, [step], [strip]) = (y.deal_patches(false), steps.receivers, strips.receivers);
+    let ([step], [strip]) = (steps.receivers, strips.receivers);
     (
         Warp::role(move |warp| load(warp, (layers, x, hidden), warp.take((steps.sender, strips.sender)))),
         Warpgroup::role(move |group| {
-            compute(group, x.rows(), group.take((step, strip)), group.take((dots, results)))
+            compute(group, x.rows(), group.take((step, strip)), (group.take(dots), y))
         }),
     )
 }

@@ -8,8 +8,7 @@ use crate::spares::{Spares, capacity};
 use crate::{Activation, Error, Half, Result, Routing};
 
 /// As the kernel's `Workspace` has them.
-type Workspace<T> =
-    (Buffer<u32>, Buffer<f32>, Buffer<f32>, ExchangeBuffer<T>, CountersBuffer, CountersBuffer);
+type Workspace<T> = (Buffer<u32>, Buffer<f32>, Buffer<f32>, ExchangeBuffer<T>, CountersBuffer);
 
 /// The weights of [`Experts`]. Each has a row for each of its outputs, as in PyTorch's `Linear`.
 #[non_exhaustive]
@@ -125,8 +124,7 @@ impl<T: Half> Experts<T> {
             let (lists, counters) = (experts * tokens, experts::counters(experts as u32) as usize);
             let (lists, weights, totals) =
                 (device.unfilled(lists), device.unfilled(lists), device.unfilled(tokens));
-            (lists, weights, totals, device.exchange(hidden), device.counters(counters), device.counters(1))
-                .zip()
+            (lists, weights, totals, device.exchange(hidden), device.counters(counters)).zip()
         };
         value(()).and_then(move |()| {
             self.workspaces

@@ -1,9 +1,8 @@
-//! The memory behind `Counters` that start from zero, and behind `Tickets`.
+//! The memory behind `Counters` that start from zero.
 
-use gpu_executor::{Counters, Tickets};
+use gpu_executor::Counters;
 
 use crate::argument::{Encode, Encoder};
-use crate::error::invalid;
 use crate::{Buffer, Device, DeviceOp, Result};
 
 /// Counters that are zero at each launch, and each time that a resident kernel returns, however it had ended.
@@ -25,20 +24,5 @@ impl Encode<Counters> for &mut CountersBuffer {
 impl Encode<Counters> for CountersBuffer {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
         Encode::<Counters>::encode(&mut &mut *self, encoder)
-    }
-}
-
-impl Encode<Tickets> for &mut CountersBuffer {
-    fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
-        if self.0.is_empty() {
-            return invalid("`Tickets` need one counter, and this `CountersBuffer` has none");
-        }
-        encoder.put_fresh("a `CountersBuffer`", &self.0, 0)
-    }
-}
-
-impl Encode<Tickets> for CountersBuffer {
-    fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
-        Encode::<Tickets>::encode(&mut &mut *self, encoder)
     }
 }

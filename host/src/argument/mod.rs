@@ -49,7 +49,6 @@ use crate::{Buffer, Result};
 /// | `Backlog<J>` | `BacklogBuffer<J>` |
 /// | `Exchange<T>` | An `ExchangeBuffer<T>` that is owned or borrowed mutably |
 /// | `Counters` | Also a `CountersBuffer` that is owned or borrowed mutably |
-/// | `Tickets` | The same, with one counter |
 /// | `Relay<T>` | A `RelayBuffer<T>` that is owned or borrowed mutably |
 /// | `List<T>` | `&ListBuffer<T>` or `ListBuffer<T>` |
 /// | A tuple, or a struct that derives `Message` | A tuple of the above |

@@ -2,25 +2,23 @@
 
 use gpu_executor::abi::{CutOutput, Image};
 use gpu_executor::raw::RawMatrix;
-use gpu_executor::{Element, Message, Output};
+use gpu_executor::{Message, Output, Scalar};
 use gpu_executor_abi::{Cutting, Taking};
 
 use crate::argument::{Encode, Encoder, Purpose};
 use crate::error::invalid;
 use crate::{Buffer, Result, Window};
 
-/// Every block draws one ticket past the last, which must not wrap.
-const MAX_CLAIMED: u64 = 1 << 31;
 const NESTED: &str = "an output that is cut into pieces must be an argument of its own, and no part of a tuple, a struct, \
     a list or a request";
 
-impl<T: Element> Encode<Output<T>> for Window<&mut Buffer<T>> {
+impl<T: Scalar> Encode<Output<T>> for Window<&mut Buffer<T>> {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
         self.put(encoder, true)
     }
 }
 
-impl<T: Element> Encode<CutOutput<T>> for Window<&mut Buffer<T>> {
+impl<T: Scalar> Encode<CutOutput<T>> for Window<&mut Buffer<T>> {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
         if matches!(encoder.purpose, Purpose::Request(_) | Purpose::Kept) {
             return invalid(NESTED);
@@ -34,13 +32,13 @@ impl<T: Element> Encode<CutOutput<T>> for Window<&mut Buffer<T>> {
 
 macro_rules! buffers {
     ($($wire:ident)*) => {$(
-        impl<T: Element> Encode<$wire<T>> for &mut Buffer<T> {
+        impl<T: Scalar> Encode<$wire<T>> for &mut Buffer<T> {
             fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
                 Encode::<$wire<T>>::encode(&mut Window::from(&mut **self), encoder)
             }
         }
 
-        impl<T: Element> Encode<$wire<T>> for Buffer<T> {
+        impl<T: Scalar> Encode<$wire<T>> for Buffer<T> {
             fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
                 Encode::<$wire<T>>::encode(&mut &mut *self, encoder)
             }
@@ -68,12 +66,12 @@ impl Encoder<'_> {
                 most = most.max(Some(pieces));
             }
             let len = match cutting.taking {
-                Taking::Dealt => continue,
-                _ if pieces > MAX_CLAIMED => {
+                _ if pieces > Cutting::MAX_PIECES.into() => {
                     return invalid(format!(
-                        "an output has at most {MAX_CLAIMED} pieces to claim or pick, not {pieces}"
+                        "an output has at most 2^31 pieces, not {pieces}: make them larger"
                     ));
                 }
+                Taking::Dealt => continue,
                 Taking::Claimed => 1,
                 Taking::Indexed => pieces.div_ceil(32) as usize,
             };

@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use gpu_executor::raw::RawMatrix;
-use gpu_executor::{Element, Float, Matrix, Totals};
+use gpu_executor::{Element, Float, Matrix, Scalar, Totals};
 use gpu_executor_abi::TensorMap;
 
 use crate::argument::{Encode, Encoder};
@@ -21,7 +21,7 @@ pub struct Window<B> {
     columns: Range<usize>,
 }
 
-impl<T: Element> Buffer<T> {
+impl<T: Scalar> Buffer<T> {
     /// A rectangle to read.
     pub fn window(&self, rows: Range<usize>, columns: Range<usize>) -> Result<Window<&Self>> {
         Window::new(self, rows, columns)
@@ -33,7 +33,7 @@ impl<T: Element> Buffer<T> {
     }
 }
 
-impl<T: Element, B: Deref<Target = Buffer<T>>> Window<B> {
+impl<T: Scalar, B: Deref<Target = Buffer<T>>> Window<B> {
     fn new(buffer: B, rows: Range<usize>, columns: Range<usize>) -> Result<Self> {
         let (height, width) = (buffer.rows(), buffer.columns());
         if rows.start > rows.end || rows.end > height || columns.start > columns.end || columns.end > width {
@@ -98,6 +98,7 @@ impl<T> Buffer<T> {
         let [outer, inner] = planes.unwrap_or_default().map(|(length, _)| length.into());
         encoder.note_layout(address, &[rows.into(), columns.into(), stride_bytes, outer, inner]);
         let addressable = !encoder.runtime.heap.driver.is_portable()
+            && map.element_bytes <= 4
             && axes.all(|(length, bytes)| length > 0 && bytes.is_multiple_of(16));
         let map =
             if addressable { self.allocation.tensor_map(&encoder.runtime.heap, map) } else { Ok((0, None)) };
@@ -108,13 +109,13 @@ impl<T> Buffer<T> {
     }
 }
 
-impl<'a, T: Element> From<&'a Buffer<T>> for Window<&'a Buffer<T>> {
+impl<'a, T: Scalar> From<&'a Buffer<T>> for Window<&'a Buffer<T>> {
     fn from(buffer: &'a Buffer<T>) -> Self {
         Self::whole(buffer)
     }
 }
 
-impl<'a, T: Element> From<&'a mut Buffer<T>> for Window<&'a mut Buffer<T>> {
+impl<'a, T: Scalar> From<&'a mut Buffer<T>> for Window<&'a mut Buffer<T>> {
     fn from(buffer: &'a mut Buffer<T>) -> Self {
         Self::whole(buffer)
     }

@@ -2,7 +2,7 @@
 
 use gpu_executor::PerThread;
 use gpu_executor::abi::{Image, Launched};
-use gpu_executor_abi::Shape;
+use gpu_executor_abi::{Shape, Taking};
 
 use crate::Result;
 use crate::error::invalid;
@@ -41,9 +41,14 @@ const MAX_THREADS: [u32; 3] = [1024, 1024, 64];
 pub struct PerTile;
 
 /// As many blocks of a kernel with roles as the GPU runs at once, and no more than its outputs have pieces.
+///
+/// If the kernel has one role and its pieces are dealt, it gets up to 16 times as many. An SM that is ahead then takes more.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias("occupancy"))]
 pub struct AutoGrid;
+
+/// More gain nothing, and each block takes time to start.
+const WAVES: u32 = 16;
 
 /// What a launch has found out, for its grid to go by.
 pub struct Needs {
@@ -52,6 +57,8 @@ pub struct Needs {
     pub(super) pieces: Option<u64>,
     /// How many blocks can run at once, if the grid asks.
     pub(super) room: u32,
+    /// Whether blocks can wait for each other.
+    pub(super) couples_blocks: bool,
 }
 
 /// The kinds of kernel that can be launched.
@@ -84,7 +91,11 @@ pub trait Shaped<Mode>: Copy + Send + Sync + 'static {
 impl Shaped<Launched> for AutoGrid {
     const ASKS_FOR_ROOM: bool = true;
 
-    fn shape(self, image: &Image, Needs { pieces, room, .. }: Needs) -> Result<Shape> {
+    fn shape(self, image: &Image, Needs { pieces, room, couples_blocks, .. }: Needs) -> Result<Shape> {
+        let has = |taking| image.cuttings.iter().any(|(_, cut)| cut.is_some_and(|cut| cut.taking == taking));
+        let has_one_role = matches!((image.threads, image.grouped_warps), (32, 0) | (128, 4));
+        let is_free = has(Taking::Dealt) && !has(Taking::Claimed) && !couples_blocks;
+        let room = if has_one_role && is_free { room * WAVES } else { room };
         // The fewest that take as many rounds, so that the last round is a full one.
         let pieces = pieces.unwrap_or(room.into()).max(1);
         let blocks = pieces.div_ceil(pieces.div_ceil(room.max(1).into())) as u32;

@@ -56,7 +56,7 @@ pub(super) async fn enqueue<P: Message, M, G: Grid<M>>(
         let loaded = runtime.load(&image).await?;
         each = runtime.heap.driver.occupancy(&loaded).map_err(|error| runtime.explain(error))?;
     }
-    let shape = grid.shape(&image, Needs { tiles, pieces, room: most * each })?;
+    let shape = grid.shape(&image, Needs { tiles, pieces, room: most * each, couples_blocks })?;
     let blocks = grid::check(shape)?;
     if couples_blocks && blocks > most {
         return invalid(format!(

@@ -2,8 +2,8 @@
 
 use gpu_executor::fmt::println;
 use gpu_executor::{
-    Atomics, BlockAtomics, Chunks, DisjointSlice, Group, Matrix, Pipe, Roles, Slice, Tile, Warp, Warpgroup,
-    kernel, task,
+    Atomic, Atomics, BlockAtomics, ByTiles, Float, Group, Matrix, Output, Packed, Pipe, Roles, Slice, Tile,
+    Warp, Warpgroup, bf16, f16, kernel, task,
 };
 
 use crate::custom::peers;
@@ -59,15 +59,36 @@ pub fn reductions(
 
 /// `out[i] += table[indices[i]]`, by warpgroups.
 #[kernel]
-pub fn look_up(table: Slice<f64>, indices: Slice<u16>, out: DisjointSlice<f64>) -> impl Roles {
-    Warpgroup::roles(out.deal::<_, 2>(), move |_, chunks: Chunks<_, _>| {
-        for chunk in chunks {
-            let found = table.gather(indices.gather(chunk.indices()).map(u32::from));
-            let sums = chunk.current().zip(found).map(|(old, found)| old + found);
-            chunk.store(sums);
-        }
-        (async {},)
-    })
+pub async fn look_up(
+    group: Warpgroup,
+    table: Slice<f64>,
+    indices: Slice<u16>,
+    out: Output<f64, ByTiles<1, 128>>,
+) {
+    for run in out.pieces(group) {
+        // Backwards, so that no lane has the element that it would load.
+        let (first, columns) = (run.region().column(), group.lanes().map(|lane| 127 - lane));
+        let found = table.gather(indices.gather(columns.map(|column| first + column)).map(u32::from));
+        let sums = run.gather(columns.map(|column| (0, column))).zip(found).map(|(old, found)| old + found);
+        run.scatter(columns.zip(sums).map(|(column, sum)| Some((0, column, sum))));
+        run.scatter(columns.map(|column| Some((column % 2, column + 128 * (1 - column % 2), -1.0))));
+    }
+}
+
+/// Each lane adds a pair to the first of `sums`, and two to the second by way of shared memory.
+#[kernel(T = [bf16, f16])]
+pub async fn add_pairs<T: Float>(
+    warp: Warp,
+    sums: Atomics<Packed<T>>,
+    #[shared] own: BlockAtomics<Packed<T>, 1>,
+) where
+    Packed<T>: Atomic,
+{
+    let items = warp.splat(Some((0, Packed::new([1.0, -0.5]))));
+    sums.scatter_add(items);
+    own.scatter_add(items);
+    own.in_block().scatter_add(items);
+    sums.fetch_add(warp, 1, own.load(warp, 0));
 }
 
 /// Each block counts the values in 8 bins of its shared memory, and adds those up. Notes extremes and totals too.

@@ -3,25 +3,17 @@
 use core::time::Duration;
 
 use gpu_executor::{
-    Atomics, Chunks, Counters, DisjointSlice, DisjointTiles, Group, List, Roles, Slice, Warp, kernel, task,
+    Atomics, ByTiles, Counters, DisjointSlice, DisjointTiles, List, Output, Roles, Slice, Warp, kernel,
     thread, time,
 };
 
 /// Waits until the host has opened a gate, and then copies.
 #[kernel]
-pub fn gated_copy(gate: Atomics<u32>, from: Slice<u32>, to: DisjointSlice<u32>) -> impl Roles {
-    #[task]
-    async fn copy(warp: Warp, gate: Atomics<u32>, from: Slice<u32>, chunks: Chunks<u32, Warp>) {
-        while gate.load(warp, 0) == 0 {
-            time::sleep(warp, Duration::from_micros(5)).await;
-        }
-        for chunk in chunks {
-            let values = from.gather(chunk.indices());
-            chunk.store(values);
-        }
+pub async fn gated_copy(warp: Warp, gate: Atomics<u32>, from: Slice<u32>, to: Output<u32, ByTiles<1, 32>>) {
+    while gate.load(warp, 0) == 0 {
+        time::sleep(warp, Duration::from_micros(5)).await;
     }
-    let [chunks] = to.deal();
-    Warp::role(move |warp| copy(warp, gate, from, warp.take(chunks)))
+    to.pieces(warp).for_each(|run| run.store(from.as_row().load(run.region())));
 }
 
 /// `y = factor * y + x`.

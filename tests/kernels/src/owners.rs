@@ -3,30 +3,24 @@
 use gpu_executor::future::select;
 use gpu_executor::time::{Duration, timeout};
 use gpu_executor::{
-    Atomics, DisjointSlice, Exchange, Group, Halo, List, Matrix, Output, Paired, Parcel, Pipe, Receiver,
-    RegisterTile, Requests, Roles, Sender, Share, Staging, TensorOutput, Tile, Warp, Warpgroup, kernel, task,
+    Atomics, Exchange, Group, Halo, List, Matrix, Output, Paired, Parcel, Pipe, Receiver, RegisterTile,
+    Requests, Roles, Sender, Share, Staging, TensorOutput, Tile, Warp, Warpgroup, kernel, task,
 };
 
 fn all(group: Warpgroup, value: f32) -> RegisterTile<64> {
     RegisterTile::zeros(group).map(move |_| value)
 }
 
-/// Block 0 deals `y` in one part, and the others in two. With `way` 1 and 2 they deal `z`, and `y`'s patches.
+/// Block 0 deals `y` in one part, and the others in two. With `way` 1 they take it raw.
 #[kernel]
-pub fn deals_in_a_role(
-    y: Output<f32>,
-    z: DisjointSlice<f32>,
-    way: u32,
-    #[shared] staging: Share<Staging>,
-) -> impl Roles {
+pub fn deals_in_a_role(y: Output<f32>, way: u32, #[shared] staging: Share<Staging>) -> impl Roles {
     Warpgroup::role(move |group| {
         (async move {
             let tiles = match (way, group.block()) {
                 (0, 0) => y.deal::<_, 64, 1>().1.into_iter().next()?,
                 (0, _) => y.deal::<_, 64, 2>().1.into_iter().next()?,
-                (1, _) => return z.deal::<Warpgroup, 1>().into_iter().next().map(drop),
                 _ => {
-                    let _patches = y.deal_patches(group.block() == 0);
+                    _ = y.into_raw();
                     return None;
                 }
             };

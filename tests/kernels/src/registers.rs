@@ -1,8 +1,8 @@
 //! Register tiles and pieces, in the forms that the everyday kernels do not use.
 
 use gpu_executor::{
-    ByRows, ByTiles, DenseTile, Element, F8E4M3, F8E5M2, Group, Indexed, Matrix, Output, Region, Share,
-    SharedArray, Slice, Warp, Warpgroup, kernel,
+    ByRows, ByTiles, Contiguous, DenseTile, Element, F8E4M3, F8E5M2, Group, Indexed, Matrix, Output, Region,
+    Share, SharedArray, Slice, Warp, Warpgroup, kernel,
 };
 
 /// Does one thing to a tile, as `step` says. A value for each row, or each column, or for all is written everywhere.
@@ -34,6 +34,7 @@ pub async fn steps<G: Group, const ROWS: u32, const N: u32>(
 #[kernel(X = f32, Y = [F8E4M3, F8E5M2])]
 #[kernel(X = [F8E4M3, F8E5M2], Y = f32)]
 #[kernel(X = [i32, i8], Y = i8)]
+#[kernel(X = i8, Y = [i16, i32])]
 pub async fn cast<X: Element, Y: Element<Wide = X::Wide>>(
     warp: Warp,
     #[shape(m, n)] x: Matrix<X>,
@@ -112,4 +113,27 @@ pub async fn spread_last(
         last.fill(value);
         row.fill(value);
     }
+}
+
+/// Writes the index of the block that gets each element.
+#[kernel]
+pub async fn owners(
+    warp: Warp,
+    in_turn: Output<u32, ByTiles<1, 1>>,
+    in_shares: Output<u32, Contiguous<ByTiles<1, 1>>>,
+    zips: bool,
+) {
+    let (in_turn, in_shares) = (in_turn.pieces(warp), in_shares.pieces(warp));
+    if zips {
+        return in_turn.zip(in_shares).for_each(drop);
+    }
+    in_turn.chain(in_shares).for_each(|piece| piece.fill(warp.block()));
+}
+
+/// Sums each 16 of up to 256 values.
+#[kernel]
+pub async fn sums_of_runs(warp: Warp, x: Slice<u32>, sums: Output<u32, ByRows<16>>, pads: bool) {
+    let values = x.load::<256, _>(warp);
+    let runs = if pads { values.padded(100) } else { values }.reshape::<16, 16>();
+    sums.pieces(warp).for_each(|row| row.store_row(0, runs.row_sums()));
 }

@@ -1,6 +1,6 @@
 //! A relay in a state machine.
 
-use gpu_executor::strip::{Dots, OutputPatches, PATCH_SIDE, Patch, Relay, Strip, StripMatrix};
+use gpu_executor::strip::{ByPatches, Dots, PATCH_SIDE, Patch, Relay, Strip, StripMatrix};
 use gpu_executor::{
     Group, Output, Pipe, Receiver, Roles, Row, Sender, Share, Slice, Warp, Warpgroup, f16, kernel, task,
 };
@@ -22,13 +22,14 @@ async fn load(
 async fn pass(
     group: Warpgroup,
     relay: Relay<f16>,
-    (mut pipe, mut dots, results): (Receiver<Inputs, Warpgroup>, Dots, OutputPatches<f32>),
+    y: Output<f32, ByPatches>,
+    (mut pipe, mut dots): (Receiver<Inputs, Warpgroup>, Dots),
 ) -> Option<()> {
     let stage = pipe.recv().await?;
     relay.send(group.block(), Patch::from_row(group, &stage.0, 0));
     let vectors = relay.recv(group, 0).await;
     dots.add(0, &vectors, &stage.1);
-    results.zip(dots.finish()).for_each(|(result, sums)| result.store(sums));
+    dots.finish().zip(y.pieces(group)).for_each(|(sums, piece)| sums.store(&piece, false));
     Some(())
 }
 
@@ -38,13 +39,13 @@ pub fn gathers(
     x: Slice<f32>,
     a: StripMatrix<f16>,
     relay: Relay<f16>,
-    y: Output<f32>,
+    y: Output<f32, ByPatches>,
     #[shared] pipe: Pipe<Inputs, 1, Warp, Warpgroup>,
     #[shared] dots: Share<Dots>,
 ) -> impl Roles {
-    let (results, [receiver]) = (y.deal_patches(false), pipe.receivers);
+    let [receiver] = pipe.receivers;
     (
         Warp::role(move |warp| (load(warp, (x, a), warp.take(pipe.sender)),)),
-        Warpgroup::role(move |group| (pass(group, relay, group.take((receiver, dots, results))),)),
+        Warpgroup::role(move |group| (pass(group, relay, y, group.take((receiver, dots))),)),
     )
 }

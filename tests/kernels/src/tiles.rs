@@ -1,8 +1,8 @@
 //! Products in flight, turns, tickets and totals, in the forms that attention and the experts do not use.
 
 use gpu_executor::{
-    Atomics, Group, Matrix, Pipe, Product, Receiver, RegisterTile, Roles, RowValues, Sender, Side, Tickets,
-    Tile, Totals, Turns, Warp, Warpgroup, f16, kernel, task,
+    Atomics, Group, Matrix, Pipe, Product, Receiver, RegisterTile, Roles, RowValues, Sender, Side, Tile,
+    Totals, Turns, Warp, Warpgroup, f16, kernel, task,
 };
 
 type Square = Tile<f16, 64, 64>;
@@ -72,25 +72,5 @@ pub fn keeps_its_turn(notes: Atomics<u32>, #[shared] turns: Turns<Warp>) -> impl
     (
         Warp::role(move |warp| keep(warp.take(first))),
         Warp::role(move |warp| note_turns(warp, notes, (2, 1), warp.take(second))),
-    )
-}
-
-/// Counts the claims of each item of each run.
-#[task]
-async fn count_claims<G: Group>(group: G, tickets: Tickets, lengths: [u32; 4], counts: Atomics<u32>) {
-    let (mut claims, mut first) = (tickets.claims(group), 0);
-    for length in lengths {
-        while let Some(index) = claims.next_of(length) {
-            counts.fetch_add(group, first + index, 1);
-        }
-        first += length;
-    }
-}
-
-#[kernel]
-pub fn claims_runs(counts: Atomics<u32>, tickets: Tickets, lengths: [u32; 4]) -> impl Roles {
-    (
-        Warp::role(move |warp| count_claims(warp, tickets, lengths, counts)),
-        Warpgroup::role(move |group| count_claims(group, tickets, lengths, counts)),
     )
 }

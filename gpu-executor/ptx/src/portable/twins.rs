@@ -17,7 +17,7 @@ enum Twin {
 }
 
 /// The first that fits counts.
-const TWINS: [(&str, Twin); 26] = [
+const TWINS: [(&str, Twin); 29] = [
     ("wgmma.mma_async", Twin::Multiply),
     ("wgmma", Twin::Nothing),
     ("elect.sync", Twin::Made(elect)),
@@ -43,7 +43,16 @@ const TWINS: [(&str, Twin); 26] = [
     ("setmaxnreg", Twin::Nothing),
     ("red.relaxed.gpu.global.add.v2.f32", Twin::Made(|operands| add_each(operands, ADD_F32))),
     ("red.relaxed.gpu.global.add.noftz.v4.f16x2", Twin::Made(|operands| add_each(operands, ADD_F16))),
-    ("red.relaxed.gpu.global.add.noftz.v4.bf16x2", Twin::Made(|operands| add_each(operands, ADD_BF16))),
+    (
+        "red.relaxed.gpu.global.add.noftz.v4.bf16x2",
+        Twin::Made(|operands| add_each(operands, &add_bf16("gpu.global"))),
+    ),
+    ("atom.relaxed.gpu.add.noftz.bf16x2", Twin::Made(|operands| fetch_add_bf16(operands, "gpu"))),
+    ("atom.relaxed.cta.add.noftz.bf16x2", Twin::Made(|operands| fetch_add_bf16(operands, "cta"))),
+    (
+        "atom.relaxed.cta.shared.add.noftz.bf16x2",
+        Twin::Made(|operands| fetch_add_bf16(operands, "cta.shared")),
+    ),
 ];
 
 fn find(instruction: &Instruction) -> Option<Twin> {
@@ -110,16 +119,25 @@ fn store_matrices(operands: &[&str]) -> Option<String> {
 
 const ADD_F32: &str = "red.relaxed.gpu.global.add.f32 [at], value;";
 const ADD_F16: &str = "red.relaxed.gpu.global.add.noftz.f16x2 [at], value;";
-/// There is no such instruction, so it swaps the sum in until nobody has come between.
-const ADD_BF16: &str = "{ .reg .b32 old, seen, sum, ones; .reg .pred lost; mov.b32 ones, 0x3f803f80;
-    ld.relaxed.gpu.global.b32 old, [at];
-    again: fma.rn.bf16x2 sum, old, ones, value; atom.relaxed.gpu.global.cas.b32 seen, [at], old, sum;
-    setp.ne.b32 lost, seen, old; mov.b32 old, seen; @lost bra again; }";
+
+/// There is no such instruction, so it swaps the sum in until nobody has come between. `old` is what was there.
+fn add_bf16(scope: &str) -> String {
+    format!(
+        "{{ .reg .b32 seen, sum, ones; .reg .pred lost; mov.b32 ones, 0x3f803f80; ld.relaxed.{scope}.b32 old, [at];
+        again: fma.rn.bf16x2 sum, old, ones, value; atom.relaxed.{scope}.cas.b32 seen, [at], old, sum;
+        setp.ne.b32 lost, seen, old; mov.b32 old, seen; @lost bra again; }}"
+    )
+}
+
+fn fetch_add_bf16(operands: &[&str], scope: &str) -> Option<String> {
+    let (result, rest) = operands.split_first()?;
+    Some(format!("{} mov.b32 {result}, old; }}", add_each(rest, &add_bf16(scope))?.strip_suffix('}')?))
+}
 
 /// `add` adds the word `value` at the address `at`.
 fn add_each(operands: &[&str], add: &str) -> Option<String> {
     let (address, values) = operands.split_first()?;
-    let mut code = format!("{{ .reg .b64 at; .reg .b32 value; mov.b64 at, {address};");
+    let mut code = format!("{{ .reg .b64 at; .reg .b32 value, old; mov.b64 at, {address};");
     for value in values {
         code += &format!("mov.b32 value, {value}; {add} add.u64 at, at, 4;");
     }

@@ -61,15 +61,28 @@ fn extract(kernel: &Function, all: &Module, by_name: &Items) -> Result<Kernel> {
         )));
     }
     module.items.iter_mut().try_for_each(|item| targets.rewrite(item))?;
+    let has =
+        |opcode| module.functions().flat_map(Function::statements).any(|statement| statement.is(opcode));
+    let (multiplies, uses_maps) = (
+        has("wgmma.mma_async"),
+        has("cp.async.bulk.tensor")
+            || has("cp.reduce.async.bulk.tensor")
+            || has("cp.async.bulk.prefetch.tensor"),
+    );
     let tails = ends::Tails::of(&module, &note);
     for function in module.functions_mut() {
         leave::exits(function, &note, false);
         if function.is_kernel() {
             bytes::rewrite(function);
             tails.append_to(function)?;
-            function.attributes.extend(launch_bounds(&note));
+            function.attributes.extend(launch_bounds(&note, multiplies));
         } else {
             leave::rejoins(function, &note, "");
+        }
+        if !uses_maps && let Some(body) = &mut function.body {
+            body.retain(|statement| {
+                !statement.is("fence.proxy.tensormap") && !statement.is("prefetch.tensormap")
+            });
         }
         function.body.iter_mut().filter(|_| note.is_paired).try_for_each(marks::read_start)?;
         function.body.iter_mut().flatten().filter(|_| note.grouped_warps == 4).for_each(name_only_barrier);
@@ -131,8 +144,13 @@ fn name_only_barrier(statement: &mut Statement) {
     }
 }
 
-/// One block to an SM tells ptxas how many registers it has, which `setmaxnreg` needs.
-fn launch_bounds(note: &Note) -> Vec<String> {
-    let bounds = [format!(".maxntid {}", note.threads), ".minnctapersm 1".into(), portable::CLUSTER.into()];
-    bounds[..if note.threads == 0 { 0 } else { 2 + usize::from(note.is_paired) }].into()
+/// One block to an SM tells ptxas how many registers it has, which `setmaxnreg` needs. It then takes twice what it would, so a
+/// small block with no MMA is left to fit an SM many times.
+fn launch_bounds(note: &Note, multiplies: bool) -> Vec<String> {
+    let bounds = [
+        (note.threads > 0, format!(".maxntid {}", note.threads)),
+        (note.threads > 128 || multiplies, ".minnctapersm 1".into()),
+        (note.is_paired, portable::CLUSTER.into()),
+    ];
+    bounds.into_iter().filter_map(|(applies, bound)| applies.then_some(bound)).collect()
 }

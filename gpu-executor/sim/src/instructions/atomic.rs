@@ -2,14 +2,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::global;
+use super::{float, global};
 use crate::machine;
 use crate::race::{Space, Use};
-use gpu_executor_abi::{Update, Word};
+use gpu_executor_abi::{Among, Format, Update, Word};
 
 pub unsafe fn update_if(
     condition: bool,
-    _in_block: bool,
+    among: Among,
     word: Word,
     update: Update,
     address: u64,
@@ -30,6 +30,13 @@ pub unsafe fn update_if(
         Update::Add if word == Word::F32 => {
             (f32::from_bits(old as u32) + f32::from_bits(value as u32)).to_bits().into()
         }
+        Update::Add if matches!(word, Word::F16x2 | Word::Bf16x2) => {
+            let format = if word == Word::F16x2 { Format::F16 } else { Format::Bf16 };
+            let sum = |shift: u32| {
+                float::widen(format, (old >> shift) as u16) + float::widen(format, (value >> shift) as u16)
+            };
+            float::pack(format, sum(0), sum(16)).into()
+        }
         Update::Add => old.wrapping_add(value),
         Update::Min => std::cmp::min_by_key(old, value, order),
         Update::Max => std::cmp::max_by_key(old, value, order),
@@ -49,6 +56,10 @@ pub unsafe fn update_if(
             true => (Space::Shared, address - shared.start as u64),
             false => (Space::Global, address),
         };
+        assert!(
+            among != Among::SharedMemory || space == Space::Shared,
+            "{address:#x} is not in shared memory"
+        );
         machine.check(|races| {
             let what = match (update, races.release_if_fenced(address)) {
                 (Update::Load, _) => Use::Peek,

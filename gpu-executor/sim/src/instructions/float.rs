@@ -24,6 +24,16 @@ pub fn widen_f16(bits: u16) -> f32 {
 }
 
 #[inline]
+pub fn widen_two_f16(word: u32) -> [f32; 2] {
+    [word as u16, (word >> 16) as u16].map(widen_f16)
+}
+
+#[inline]
+pub fn divide(a: f32, b: f32) -> f32 {
+    a / b
+}
+
+#[inline]
 pub(crate) fn widen(format: Format, bits: u16) -> f32 {
     match format {
         Format::F16 => widen_f16(bits),

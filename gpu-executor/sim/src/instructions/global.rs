@@ -103,6 +103,8 @@ pub unsafe fn peek_four_if(condition: bool, address: u64, words: &mut [u32; 4]) 
 
 pub fn part_loads() {}
 
+pub fn prefetch_if(_condition: bool, _address: u64) {}
+
 pub unsafe fn post_four_if(condition: bool, address: u64, words: [u32; 4]) {
     if condition {
         machine::change(|machine| machine.spin.progress());

@@ -23,7 +23,7 @@ pub use constants::{Budget, Multiply, Resources, Step};
 #[cfg(target_arch = "nvptx64")]
 pub use gpu::*;
 pub use gpu_executor_abi::{
-    BOX_BYTES, BOX_ROWS, BOX_WIDTH, ByteFloat, Coordinate, Corner, Format, LANES, Rough, Update, Word,
+    Among, BOX_BYTES, BOX_ROWS, BOX_WIDTH, ByteFloat, Coordinate, Corner, Format, LANES, Rough, Update, Word,
     swizzle,
 };
 #[cfg(not(target_arch = "nvptx64"))]

@@ -6,10 +6,10 @@
 //! the update must be atomic too, and of the same size and a scope that holds both.
 
 use crate::raw::arch::atomic;
-pub use crate::raw::arch::{Update, Word};
+pub use crate::raw::arch::{Among, Update, Word};
 
 instructions! {
-    /// `atom.relaxed`, in the scope of the block or of the GPU. If `condition`, it updates a word and gives what that was.
+    /// `atom.relaxed`. If `condition`, it updates a word and gives what that was.
     /// A float has no minimum or maximum.
-    fn update(condition: bool, in_block: bool, word: Word, update: Update, address: u64, value: u64) -> u64 = atomic::update_if;
+    fn update(condition: bool, among: Among, word: Word, update: Update, address: u64, value: u64) -> u64 = atomic::update_if;
 }

@@ -17,6 +17,7 @@ use std::task::{Context, Poll};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use gpu_executor::strip::StripMatrix;
+use gpu_executor::{Packed, f16};
 use gpu_host::{Buffer, Device, Layout, Resident, Serving, Statistics};
 use gpu_kernels::llama::{Generation, MAX_STOPS, PASS_TOKENS, Sampler, ballot_of, llama_instances};
 use half::bf16;
@@ -45,7 +46,7 @@ pub struct Llama {
 }
 
 /// What the host passes for a [`Generation`].
-type Request<Logits> = (Buffer<u64>, u32, Buffer<u32>, Sampler, Buffer<u32>, Buffer<u32>, Logits);
+type Request<Logits> = (Buffer<u64>, u32, Buffer<u32>, Sampler, Buffer<Packed<f16>>, Buffer<u32>, Logits);
 
 impl Llama {
     /// Uploads the weights, and readies the kernel on every SM.
@@ -73,7 +74,7 @@ impl Llama {
             device.relay::<bf16>((2 * PASS_TOKENS as usize, 2 * sizes.relay_columns() as usize)).await?,
             device.counters(2).await?,
             device.zeros::<f32>((PASS_TOKENS * sizes.hidden) as usize).await?,
-            device.zeros::<u32>(sizes.query_words() as usize).await?,
+            device.zeros::<Packed<f16>>(sizes.query_words() as usize).await?,
         );
         // A caller who does not read must not hold up the others. There are no more tokens than it asked for.
         let serving = serving.unread_items(usize::MAX);

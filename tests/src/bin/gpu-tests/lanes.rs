@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
+use gpu_executor::{Packed, bf16, f16};
 use gpu_host::{Device, Layout};
-use gpu_test_kernels::lanes::{chatter, collectives, look_up, overreach, reductions, statistics};
+use gpu_test_kernels::lanes::{add_pairs, chatter, collectives, look_up, overreach, reductions, statistics};
 
 use crate::harness::{fails_with, notes, tests};
 
@@ -11,6 +12,7 @@ tests! {
     collectives_agree_with_plain_loops: 2,
     a_warpgroup_reduces_what_its_lanes_read_from_a_stage: 4,
     each_lane_gathers_and_writes_its_own_element: 2,
+    atomics_add_pairs_of_16_bits: 2,
     atomics_count_every_lane_once: 8,
     a_task_prints_each_line_once_and_in_order: 2,
     a_panic_carries_its_values: 1,
@@ -74,6 +76,17 @@ async fn each_lane_gathers_and_writes_its_own_element(device: Device, mut rng: R
         let expected = indices.iter().map(|&index| 1.0 + table.get(usize::from(index)).unwrap_or(&0.0));
         ensure!(out.to_host_vec().await?.into_iter().eq(expected), "{len}");
     }
+    Ok(())
+}
+
+async fn atomics_add_pairs_of_16_bits(device: Device, _: Rng) -> Result<()> {
+    let expected = [[64.0, -32.0], [128.0, -64.0]];
+    let halves = device.launch(add_pairs::<f16>(), 2, (device.zeros(2),)).await?.0.to_host_vec().await?;
+    let brains = device.launch(add_pairs::<bf16>(), 2, (device.zeros(2),)).await?.0.to_host_vec().await?;
+    ensure!(
+        halves.into_iter().map(Packed::widen).eq(expected)
+            && brains.into_iter().map(Packed::widen).eq(expected)
+    );
     Ok(())
 }
 

@@ -23,12 +23,9 @@ tests! {
 }
 
 async fn a_role_cannot_deal(device: Device, _: Rng) -> Result<()> {
-    let (mut y, mut z) = (device.zeros::<f32>((256, 64)).await?, device.zeros::<f32>(1).await?);
-    for way in 0..3 {
-        fails_with(
-            device.launch(deals_in_a_role(), 2, (&mut y, &mut z, way)).await,
-            "deal it in the kernel's body",
-        )?;
+    let mut y = device.zeros::<f32>((256, 64)).await?;
+    for way in 0..2 {
+        fails_with(device.launch(deals_in_a_role(), 2, (&mut y, way)).await, "deal it in the kernel's body")?;
     }
     ensure!(y.to_host_vec().await?.iter().all(|&value| value == 0.0));
     Ok(())

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_executor::{F8E4M3, F8E5M2, Warp, Warpgroup};
 use gpu_host::{AutoGrid, Device};
-use gpu_test_kernels::registers::{cast, leaks_padding, scatter, steps};
+use gpu_test_kernels::registers::{cast, leaks_padding, owners, scatter, steps, sums_of_runs};
 
 use crate::harness::{fails_with, tests};
 
@@ -13,6 +13,9 @@ tests! {
     padding_never_takes_the_place_of_a_value: 1,
     bytes_round_to_nearest_even_and_saturate: 1,
     a_repeated_index_fails_and_a_negative_one_is_skipped: 4,
+    rows_are_stored_whole_at_every_alignment: 1,
+    blocks_get_pieces_in_turn_or_in_shares: 1,
+    a_reshaped_row_gives_a_value_for_each_run: 1,
     a_matrix_has_over_2_to_the_31_elements: 0,
 }
 
@@ -125,6 +128,46 @@ async fn a_repeated_index_fails_and_a_negative_one_is_skipped(device: Device, _:
     ensure!(y.to_host_vec().await? == [&[1, 2][..], &[0; 76], &[1, 2]].concat());
     let repeated = device.launch(scatter(), 3, (&x, device.upload(3, vec![33, 1, 33]), y));
     fails_with(repeated.await, "the index 33 is repeated")
+}
+
+/// The stride is odd, so each row starts elsewhere in its 16 bytes.
+async fn rows_are_stored_whole_at_every_alignment(device: Device, mut rng: Rng) -> Result<()> {
+    const WHOLE: (usize, usize) = (16, 301);
+    macro_rules! check {
+        ($($type:ty)*) => {$(
+            for n in (1..=18).chain([255, 256, 257, 263, 264, 299]) {
+                let x = Vec::from_iter((0..WHOLE.0 * n).map(|_| rng.i8(2..)));
+                let mut y = device.ones::<$type>(WHOLE).await?;
+                let inputs = (device.upload((WHOLE.0, n), &x), y.window_mut(0..WHOLE.0, 1..1 + n)?);
+                device.launch(cast::<i8, $type>(), 3, inputs).await?;
+                let rows = x.chunks(n).flat_map(|row| [&[1], row, &[1; WHOLE.1][n + 1..]].concat());
+                ensure!(y.to_host_vec().await?.into_iter().eq(rows.map(<$type>::from)), "{n} columns");
+            }
+        )*};
+    }
+    check!(i8 i16 i32);
+    Ok(())
+}
+
+async fn blocks_get_pieces_in_turn_or_in_shares(device: Device, _: Rng) -> Result<()> {
+    let (in_turn, in_shares, _) = device.launch(owners(), 3, (device.ones(8), device.ones(8), false)).await?;
+    ensure!(in_turn.to_host_vec().await? == [0, 1, 2, 0, 1, 2, 0, 1]);
+    ensure!(in_shares.to_host_vec().await? == [0, 0, 0, 1, 1, 1, 2, 2]);
+
+    // That is more than an SM of the simulator runs at once.
+    let len = 3 * device.processors();
+    let inputs = (device.ones(len as usize), device.ones(1), false);
+    ensure!(device.launch(owners(), AutoGrid, inputs).await?.0.to_host_vec().await?.into_iter().eq(0..len));
+
+    fails_with(device.launch(owners(), 3, (device.ones(8), device.ones(8), true)).await, "not dealt alike")
+}
+
+async fn a_reshaped_row_gives_a_value_for_each_run(device: Device, _: Rng) -> Result<()> {
+    let launch = |pads| {
+        device.launch(sums_of_runs(), 1, (device.upload(40, Vec::from_iter(0..40)), device.zeros(4), pads))
+    };
+    ensure!(launch(true).await?.1.to_host_vec().await? == [120, 376, 284 + 800, 1600]);
+    fails_with(launch(false).await, "reshaped that is not `padded`")
 }
 
 async fn a_matrix_has_over_2_to_the_31_elements(device: Device, mut rng: Rng) -> Result<()> {

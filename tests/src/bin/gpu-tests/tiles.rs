@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_executor::f16;
 use gpu_host::{Device, Layout, Simulator};
-use gpu_test_kernels::tiles::{claims_runs, keeps_its_turn, squares, takes_turns};
+use gpu_test_kernels::tiles::{keeps_its_turn, squares, takes_turns};
 
 use crate::hangs::Deadline;
 use crate::harness::{fails_with, notes, tests};
@@ -15,7 +15,6 @@ tests! {
     two_products_in_flight_agree_in_both_forms: 4,
     turns_alternate_until_a_side_is_gone: 16,
     a_turn_that_never_comes_is_named: 1,
-    each_item_is_claimed_once: 8,
     a_kernel_that_needs_too_much_shared_memory_is_refused: 1,
     views_that_do_not_fit_are_refused: 1,
 }
@@ -47,21 +46,6 @@ async fn a_turn_that_never_comes_is_named(device: Device, _: Rng) -> Result<()> 
     let outcome = device.launch(keeps_its_turn(), 1, (device.zeros(2),)).await;
     fails_with(outcome.as_ref().map(drop), "its turn of `turns`")?;
     fails_with(outcome, "side 0 was never dropped")
-}
-
-/// There are more blocks than run at once, and the tickets start again at each launch.
-async fn each_item_is_claimed_once(device: Device, _: Rng) -> Result<()> {
-    let (mut counts, mut tickets) = (device.zeros::<u32>(41).await?, device.counters(1).await?);
-    for _ in 0..2 {
-        device
-            .launch(claims_runs(), device.processors() + 1, (&mut counts, &mut tickets, [3, 0, 1, 36]))
-            .await?;
-    }
-    ensure!(counts.to_host_vec().await? == [&[2; 40][..], &[0]].concat());
-    fails_with(
-        device.launch(claims_runs(), 1, (counts, device.counters(0), [1; 4])).await,
-        "need one counter",
-    )
 }
 
 async fn views_that_do_not_fit_are_refused(device: Device, _: Rng) -> Result<()> {

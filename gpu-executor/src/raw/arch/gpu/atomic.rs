@@ -1,6 +1,6 @@
 //! Atomic instructions, on global or shared memory. They order nothing.
 
-use crate::raw::arch::{Update, Word};
+use crate::raw::arch::{Among, Update, Word};
 
 /// If `condition`, updates the word at a generic address and gives what it was. It does not branch.
 ///
@@ -10,13 +10,17 @@ use crate::raw::arch::{Update, Word};
 #[inline(always)]
 pub unsafe fn update_if(
     condition: bool,
-    in_block: bool,
+    among: Among,
     word: Word,
     update: Update,
     address: u64,
     value: u64,
 ) -> u64 {
     let expected = if let Update::SwapIf(expected) = update { expected } else { 0 };
+    let address = match among {
+        Among::SharedMemory => pure!(reg64, "cvta.to.shared.u64 {out}, {};", in(reg64) address),
+        _ => address,
+    };
     macro_rules! emit {
         ($class:ident $bits:ty, $scope:literal, $before:literal, $($after:literal),*) => {{
             let mut old: $bits = 0;
@@ -51,9 +55,15 @@ pub unsafe fn update_if(
                 Word::I32 => by_update!(reg32 u32, $scope, ".b32", ".s32", ".s32"),
                 // Floats have no minimum or maximum, and the types above never ask for one.
                 Word::F32 => by_update!(reg32 u32, $scope, ".b32", ".f32", ".s32"),
+                Word::F16x2 => by_update!(reg32 u32, $scope, ".b32", ".noftz.f16x2", ".s32"),
+                Word::Bf16x2 => by_update!(reg32 u32, $scope, ".b32", ".noftz.bf16x2", ".s32"),
                 Word::U64 => by_update!(reg64 u64, $scope, ".b64", ".u64", ".u64"),
             }
         };
     }
-    if in_block { by_word!("cta") } else { by_word!("gpu") }
+    match among {
+        Among::Device => by_word!("gpu"),
+        Among::Block => by_word!("cta"),
+        Among::SharedMemory => by_word!("cta.shared"),
+    }
 }

@@ -31,9 +31,24 @@ pub fn widen_f16(bits: u16) -> f32 {
     pure!(reg32, "cvt.f32.f16 {out}, {};", in(reg16) bits)
 }
 
+/// Both halves of a word. Halves that are cut out first each take a register of their own, from the load on.
+#[inline]
+pub fn widen_two_f16(word: u32) -> [f32; 2] {
+    [
+        pure!(reg32, "{{ .reg .b16 low, high; mov.b32 {{low, high}}, {}; cvt.f32.f16 {out}, low; }}", in(reg32) word),
+        pure!(reg32, "{{ .reg .b16 low, high; mov.b32 {{low, high}}, {}; cvt.f32.f16 {out}, high; }}", in(reg32) word),
+    ]
+}
+
 #[inline]
 pub fn mul_add(a: f32, b: f32, c: f32) -> f32 {
     pure!(reg32, "fma.rn.f32 {out}, {}, {}, {};", in(reg32) a, in(reg32) b, in(reg32) c)
+}
+
+/// Within two units of the last place. The exact quotient takes five times the instructions.
+#[inline]
+pub fn divide(a: f32, b: f32) -> f32 {
+    pure!(reg32, "div.full.f32 {out}, {}, {};", in(reg32) a, in(reg32) b)
 }
 
 /// NaN if either is.

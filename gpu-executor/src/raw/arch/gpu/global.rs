@@ -58,6 +58,16 @@ pub unsafe fn post_four_if(condition: bool, address: u64, words: [u32; 4]) {
         in(reg32) u32::from(condition), in(reg64) address);
 }
 
+/// Starts to bring the bytes around an address into L2.
+#[inline]
+pub fn prefetch_if(condition: bool, address: u64) {
+    // SAFETY: it has no effect that a program can see.
+    unsafe {
+        core::arch::asm!("{{ .reg .pred p; setp.ne.u32 p, {0}, 0; @p prefetch.global.L2 [{1}]; }}",
+            in(reg32) u32::from(condition), in(reg64) address, options(nostack, nomem));
+    }
+}
+
 /// Keeps ptxas from starting later loads before the earlier ones have ended. Nothing may rely on it for order.
 #[inline]
 pub fn part_loads() {
