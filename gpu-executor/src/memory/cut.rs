@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 
 use gpu_executor_abi::{Cutting, Taking};
 
-use crate::raw::{Words, arch};
+use crate::raw::{Words, arch, header};
 use crate::{Message, Plain};
 
 /// How an [`Output`](crate::Output) is cut: [`ByRows`], [`ByTiles`], and either of those as [`Contiguous`], [`Claimed`] or [`Indexed`].
@@ -90,13 +90,13 @@ cuts! {
 
 impl<const N: u32, const ROWS: u32> Dealt<ROWS, N> for ByRows<N, ROWS> {
     fn block(&self) -> u32 {
-        self.0.0
+        self.0.block()
     }
 }
 
 impl<const ROWS: u32, const N: u32> Dealt<ROWS, N> for ByTiles<ROWS, N> {
     fn block(&self) -> u32 {
-        self.0.0
+        self.0.block()
     }
 }
 
@@ -111,18 +111,24 @@ impl<const ROWS: u32, const N: u32, C: Dealt<ROWS, N>> Dealt<ROWS, N> for Contig
 /// The block whose argument this was. An output that is sent to another block takes its pieces along.
 pub struct Holder(u32);
 
-// SAFETY: it is its first word, and only the host's changes on the way.
+impl Holder {
+    fn block(&self) -> u32 {
+        if self.0 == Cutting::ANY_BLOCK { arch::block() } else { self.0 }
+    }
+}
+
+// SAFETY: its first word names the same block wherever it can be decoded. Only a role can send it.
 unsafe impl Message for Holder {
     type Wire = Self;
     const WORDS: u32 = Cutting::WORDS;
     const COPY: bool = false;
 
     fn encode(&self, put: &mut impl FnMut(u32)) {
-        [self.0, 0, 0].into_iter().for_each(put);
+        // The kernel's body must not learn its block, or it could deal another output differently in each.
+        [if header::is_in_role() { self.block() } else { self.0 }, 0, 0].into_iter().for_each(put);
     }
 
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
-        let [block, _, _] = [next(), next(), next()];
-        Self(if block == Cutting::ANY_BLOCK { arch::block() } else { block })
+        Self([next(), next(), next()][0])
     }
 }

@@ -31,7 +31,7 @@ pub use list::List;
 pub use matrix::{GlobalTile, Matrix};
 pub use order::{ColumnMajor, Order, RowMajor};
 pub use output::{Output, OutputTile, OutputTiles};
-pub use piece::Piece;
+pub use piece::{Claims, Piece};
 pub use region::{Deal, Region};
 pub use schedule::{Pairing, TileIndex, TileOrder};
 pub use slice::{DisjointSlice, Run, Slice};

@@ -81,7 +81,7 @@ impl<T: Scalar, C: super::Cut> Output<T, Claimed<C>> {
     pub fn claim<const ROWS: u32, const N: u32, G: Group>(
         self,
         group: G,
-    ) -> impl Iterator<Item = Piece<T, ROWS, N, G>>
+    ) -> Claims<impl Iterator<Item = Piece<T, ROWS, N, G>>>
     where
         C: Dealt<ROWS, N>,
     {
@@ -90,7 +90,34 @@ impl<T: Scalar, C: super::Cut> Output<T, Claimed<C>> {
         let draw = move || group::decide(G::WARPS, || next.update(0, Update::Add, 1));
         // Each block draws once past the end, and the host has left room for that.
         let tickets = core::iter::repeat_with(draw).take_while(move |&ticket| ticket < cover.count);
-        tickets.map(move |ticket| Piece { matrix, region: cover.region(group, ticket) })
+        Claims(tickets.map(move |ticket| Piece { matrix, region: cover.region(group, ticket) }))
+    }
+}
+
+/// The pieces that a task [claims](Output::claim).
+pub struct Claims<I>(I);
+
+impl<I> Claims<I> {
+    /// Does not compile. Other pieces would not match these, and some of both would never be written.
+    pub fn zip(self, _: impl Zippable) -> core::iter::Empty<(I::Item, I::Item)>
+    where
+        I: Iterator,
+    {
+        core::iter::empty()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "claimed pieces cannot be zipped: cut the other output as `Indexed`, and `pick` its pieces"
+)]
+pub trait Zippable {}
+
+impl<I: Iterator> Iterator for Claims<I> {
+    type Item = I::Item;
+
+    #[inline]
+    fn next(&mut self) -> Option<I::Item> {
+        self.0.next()
     }
 }
 

@@ -58,6 +58,10 @@ pub fn leave_body() {
     shared::set_byte(IN_ROLES + arch::warp());
 }
 
+pub fn is_in_role() -> bool {
+    shared::is_set(IN_ROLES + arch::warp())
+}
+
 pub fn finish_role() {
     shared::set_byte(finished_byte());
 }
@@ -76,7 +80,7 @@ fn finished_byte() -> u32 {
 #[track_caller]
 pub fn deal_in_body() {
     assert!(
-        arch::agreed(!shared::take_byte(IN_ROLES + arch::warp())),
+        arch::agreed(!is_in_role()),
         "an output was dealt in a role, where blocks could cut it differently: deal it in the kernel's body, and move the \
          shares into the roles"
     );

@@ -162,17 +162,15 @@ impl<T: Number, const ROWS: u32, const N: u32, G: Group> DenseTile<T, ROWS, N, G
 }
 
 impl<T: LaneValue, const ROWS: u32, const N: u32, G: Group> DenseTile<T, ROWS, N, G> {
-    /// As [`reduce_rows`](Self::reduce_rows), for each column. In a warpgroup, a tile of several rows needs 1024 columns for it.
+    /// As [`reduce_rows`](Self::reduce_rows), for each column. A tile of nothing but padding gives padding. In a warpgroup, a tile of several rows needs 1024 columns for it.
     pub fn reduce_columns<U: LaneValue + Message>(
         self,
         item: impl Fn(u32, T) -> U + LaneSafe,
         combine: impl Fn(U, U) -> U + LaneSafe,
     ) -> DenseTile<U, 1, N, G> {
-        self.fold_columns(
-            |row, value| (row < self.1.0, item(Dense::<ROWS, N, G>::told(row), value)),
-            counting(combine),
-        )
-        .map(|(_, all)| all)
+        let item = |row, value| (row < self.1.0, item(Dense::<ROWS, N, G>::told(row), value));
+        let all = self.fold_columns(item, counting(combine)).map(|(_, all)| all);
+        RegisterTile(all.0, (self.1.0.min(1), self.1.1))
     }
 
     /// The bits of a lane's index in which the lanes that share a column differ.

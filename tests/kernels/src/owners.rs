@@ -3,8 +3,8 @@
 use gpu_executor::future::select;
 use gpu_executor::time::{Duration, timeout};
 use gpu_executor::{
-    Atomics, Exchange, Group, Halo, List, Matrix, Output, Paired, Parcel, Pipe, Receiver, RegisterTile,
-    Requests, Roles, Sender, Share, Staging, TensorOutput, Tile, Warp, Warpgroup, kernel, task,
+    Atomics, ByRows, Exchange, Group, Halo, List, Matrix, Message, Output, Paired, Parcel, Pipe, Receiver,
+    RegisterTile, Requests, Roles, Sender, Share, Staging, TensorOutput, Tile, Warp, Warpgroup, kernel, task,
 };
 
 fn all(group: Warpgroup, value: f32) -> RegisterTile<64> {
@@ -198,4 +198,20 @@ pub fn halo_of_published(
         Warpgroup::role(move |group| publish(group, tiles, receiver, group.take(staging))),
         Warp::role(move |warp| load(warp, tiles, rows, warp.take(pipe.sender))),
     )
+}
+
+/// Writes the word of `y` that names its block, as the body and as a role find it.
+#[kernel]
+pub fn tells_its_block(y: Output<f32, ByRows<8>>, words: Atomics<u32>) -> impl Roles {
+    let word = |y: &Output<f32, ByRows<8>>| {
+        let (mut all, mut at) = ([0; 10], 0);
+        y.encode(&mut |word| (all[at], at) = (word, at + 1));
+        all[7]
+    };
+    let in_body = word(&y);
+    Warp::role(move |warp| {
+        words.store(warp, 2 * warp.block(), in_body);
+        words.store(warp, 2 * warp.block() + 1, word(&y));
+        (async {},)
+    })
 }

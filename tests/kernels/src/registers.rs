@@ -78,7 +78,7 @@ pub async fn undeclared(warp: Warp, x: Matrix<f32>, y: Output<f32, ByRows<8>>) {
         .for_each(|row| row.store(DenseTile::from_fn(warp, |_, _| 1.0) + x.load(row.region()).padded(0.0)));
 }
 
-/// Lets padding get where values are, in one of three ways.
+/// Lets padding get where values are, in one of four ways.
 #[kernel]
 pub async fn leaks_padding(
     warp: Warp,
@@ -93,7 +93,8 @@ pub async fn leaks_padding(
         match way {
             0 => piece.store_column(0, x.row_maxima()),
             1 => piece.store(x.butterfly::<4>()),
-            _ => held.fill(x),
+            2 => held.fill(x),
+            _ => piece.store(x.map(|_| 0).padded(0) + x.reduce_columns(|_, value| value, u32::max)),
         }
         // Lanes have room for 32 such rows, but no closure is told of those.
         piece.store(DenseTile::from_fn(warp, |row, column| held.at(row * 8 + column)));

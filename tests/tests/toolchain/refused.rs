@@ -440,3 +440,14 @@ fn a_shared_array_that_safe_code_could_race_in() {
         ],
     );
 }
+
+#[test]
+fn claimed_pieces_that_are_zipped() {
+    refuses(
+        "#[kernel] pub async fn example(warp: Warp, a: Output<u32, Claimed<ByRows<8>>>, b: Output<u32, ByRows<8>>) {
+            a.claim(warp).HERE(b.pieces(warp)).for_each(drop);
+        }",
+        "chain",
+        &[("zip", "claimed pieces cannot be zipped")],
+    );
+}

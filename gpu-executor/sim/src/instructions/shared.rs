@@ -176,6 +176,10 @@ pub fn take_byte(address: u32) -> bool {
     machine::with(|machine| std::mem::take(bytes(machine, address)) != [0])
 }
 
+pub fn is_set(address: u32) -> bool {
+    machine::with(|machine| *bytes(machine, address) != [0])
+}
+
 pub fn set_byte(address: u32) {
     machine::change(|machine| *bytes(machine, address) = [1]);
 }

@@ -6,13 +6,14 @@ use gpu_executor::Exchange;
 use gpu_host::{Device, Policy};
 use gpu_test_kernels::owners::{
     claims_two_ways, deals_in_a_role, halo_of_published, publishes_by_plan, publishes_each_stay,
-    publishes_in_list, shares_a_tile, skips_a_parcel,
+    publishes_in_list, shares_a_tile, skips_a_parcel, tells_its_block,
 };
 
 use crate::harness::{fails_with, forever, tests};
 
 tests! {
     a_role_cannot_deal: 4,
+    a_body_cannot_learn_its_block_from_an_output: 1,
     blocks_cannot_claim_in_two_ways: 4,
     a_published_tile_keeps_its_values: 3,
     a_lists_exchanges_start_unpublished: 2,
@@ -28,6 +29,12 @@ async fn a_role_cannot_deal(device: Device, _: Rng) -> Result<()> {
         fails_with(device.launch(deals_in_a_role(), 2, (&mut y, way)).await, "deal it in the kernel's body")?;
     }
     ensure!(y.to_host_vec().await?.iter().all(|&value| value == 0.0));
+    Ok(())
+}
+
+async fn a_body_cannot_learn_its_block_from_an_output(device: Device, _: Rng) -> Result<()> {
+    let words = device.launch(tells_its_block(), 2, (device.zeros(8), device.zeros(4))).await?.1;
+    ensure!(words.to_host_vec().await? == [u32::MAX, 0, u32::MAX, 1]);
     Ok(())
 }
 

@@ -64,6 +64,7 @@ async fn padding_never_takes_the_place_of_a_value(device: Device, _: Rng) -> Res
     fails_with(launch((2, 8), (4, 8), 0).await, "a piece of 4 rows was given values for 2")?;
     fails_with(launch((4, 6), (4, 6), 1).await, "a butterfly of 4 would swap padding into 6 columns")?;
     fails_with(launch((3, 8), (3, 8), 2).await, "filled from a tile that is not `padded`")?;
+    fails_with(launch((0, 8), (4, 8), 3).await, "a tile of 4 rows met one of 0")?;
     ensure!(launch((4, 8), (4, 8), 2).await?.1.to_host_vec().await? == [1; 32]);
     Ok(())
 }

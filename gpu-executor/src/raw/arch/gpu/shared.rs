@@ -174,6 +174,12 @@ pub fn take_byte(address: u32) -> bool {
     value != 0
 }
 
+/// Looks at such a byte, and leaves it as it is.
+#[inline]
+pub fn is_set(address: u32) -> bool {
+    load_byte(address) != 0
+}
+
 /// Any number of lanes that do this at once set the byte once.
 #[inline]
 pub fn set_byte(address: u32) {
