@@ -6,6 +6,8 @@ pub use std::vec::Vec;
 #[cfg(target_arch = "nvptx64")]
 pub use crate::raw::arch::declare_argument;
 pub use crate::raw::arch::panic_with;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use crate::raw::form::{Form, Leaf};
 pub use crate::raw::header::Launch;
 pub use gpu_executor_abi::Cutting;
 

@@ -151,8 +151,8 @@ impl Device {
         self.cuda().is_none()
     }
 
-    /// The number of SMs: the most blocks that are sure to run at once, singly or in clusters of two, as the driver's occupancy calls tell. That is how
-    /// many SMs (SMs) it has, unless some are taken away or left over.
+    /// The number of SMs: the most blocks that are sure to run at once, singly or in clusters of two, as the driver's occupancy
+    /// calls tell. That is all of them, unless some are taken away or left over.
     #[doc(alias("SM", "multiprocessors"))]
     pub fn processors(&self) -> u32 {
         self.runtime.heap.driver.processors()
@@ -210,6 +210,14 @@ impl Device {
         self.runtime.abort_as(Error::Aborted);
     }
 }
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.runtime, &other.runtime)
+    }
+}
+
+impl Eq for Device {}
 
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

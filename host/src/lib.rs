@@ -36,6 +36,8 @@ mod resident;
 mod runtime;
 mod sync;
 
+#[doc(hidden)]
+pub use argument::{AnyArgument, Dynamic, Signature};
 pub use argument::{
     Argument, BacklogBuffer, CountersBuffer, ExchangeBuffer, ListBuffer, Partition, RelayBuffer, Rows,
     TensorView, Window,
@@ -46,6 +48,6 @@ pub use device::{Backend, Device};
 pub use driver::Simulator;
 pub use error::{Cause, Error, Hang, HungTask, Panic, Result};
 pub use launch::{AutoGrid, Context, Grid, Input, Inputs, Instances, LaunchConfig, Launchable, PerTile};
-pub use op::{DeviceFuture, DeviceOp, Graph, Policy, SharedOp, Stream, Zip, value};
+pub use op::{DeviceFuture, DeviceOp, Graph, Policy, SharedOp, Stream, Zip, is_issued, value};
 pub use report::Timeline;
 pub use resident::{DevicePool, Lease, Replies, Resident, Serving, Statistics};

@@ -39,17 +39,19 @@ fn squeezed(code: &str) -> String {
 
 /// The tests compile and run all of those.
 #[test]
-fn all_rust_is_quoted_from_a_source_file() {
-    let sources: Vec<_> = files(root(), "rs").iter().map(|(_, code)| squeezed(code)).collect();
-    let mut count = 0;
-    for (path, page) in pages() {
-        for block in blocks(&page, "rust") {
-            let is_quoted = sources.iter().any(|source| source.contains(&squeezed(block)));
-            assert!(is_quoted, "{} has code that no source file has:\n{block}", path.display());
-            count += 1;
+fn all_code_is_quoted_from_a_source_file() {
+    for (language, extension, least) in [("rust", "rs", 15), ("python", "py", 3)] {
+        let sources: Vec<_> = files(root(), extension).iter().map(|(_, code)| squeezed(code)).collect();
+        let mut count = 0;
+        for (path, page) in pages() {
+            for block in blocks(&page, language) {
+                let is_quoted = sources.iter().any(|source| source.contains(&squeezed(block)));
+                assert!(is_quoted, "{} has code that no source file has:\n{block}", path.display());
+                count += 1;
+            }
         }
+        assert!(count > least);
     }
-    assert!(count > 15);
 }
 
 #[test]

@@ -44,7 +44,7 @@ pub fn pack(cargo: &Cargo, named: &[String]) -> Result<()> {
     programs.retain(|program| named.is_empty() || named.iter().any(|name| program == Path::new(name)));
     programs.sort();
     let mut build = cargo.command("build");
-    build.args(["--release", "--package=gpu-examples", "--package=gpu-tests"]);
+    build.args(["--release", "--workspace"]);
     run(build.args(programs.iter().flat_map(|program| [Path::new("--bin"), program])))?;
     match named.is_empty().then(|| cargo.with_cust("build")) {
         None => {}

@@ -4,9 +4,11 @@ mod chart;
 mod check;
 mod dist;
 mod draw;
+mod python;
 mod setup;
 mod template;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -17,6 +19,15 @@ use clap::Parser;
 /// The crates whose kernels must pass the machine-code check.
 const KERNEL_CRATES: [&str; 5] =
     ["gpu-kernels", "gpu-examples", "gpu-bench-kernels", "gpu-extension", "gpu-test-kernels"];
+
+/// The sources that are no part of the workspace.
+const OUTSIDE: [&str; 5] = [
+    "examples/candle/src/main.rs",
+    "template/python/src/lib.rs",
+    "template/src/lib.rs",
+    "template/src/main.rs",
+    "tests/python/kernels.rs",
+];
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
@@ -69,6 +80,16 @@ enum Task {
     CheckTemplate,
     /// Start a project that takes the library from a git URL, and run it
     CheckGit,
+    /// Install both Python packages into a fresh environment, and test them. `test` does that too
+    CheckPython {
+        /// Take them from a git URL, and test the Ray deployment too
+        #[arg(long)]
+        git: bool,
+    },
+    /// Build the Python package, and the Python template with the tests' kernels, into target/wheels/
+    Wheels,
+    /// Run the candle example on the simulator
+    CheckCandle,
     /// Check formatting, and run clippy for the host and for the GPU
     Lint,
 }
@@ -102,6 +123,20 @@ fn perform(task: Task) -> Result<ExitCode> {
             let mut portable = tests();
             run(portable.args(["cuda::", "--quiet"]).env("GPU_EXECUTOR_PORTABLE", "1"))?;
             run(portable.env("GPU_EXECUTOR_SHARED_KIB", "99"))?;
+            python::check(&cargo, false)?;
+        }
+        Task::CheckPython { git } => python::check(&cargo, git)?,
+        Task::Wheels => python::wheels(&cargo)?,
+        Task::CheckCandle => {
+            let example = |subcommand| {
+                let mut command = cargo.command(subcommand);
+                command
+                    .arg("--manifest-path=examples/candle/Cargo.toml")
+                    .env("CARGO_TARGET_DIR", template::users_target());
+                command
+            };
+            run(&mut example("run"))?;
+            run(example("clippy").args(["--", "-Dwarnings"]))?;
         }
         Task::CheckKernels { package } => check::kernels(&cargo, package.as_deref())?,
         Task::CheckCust => run(cargo.with_cust("clippy")?.args(["--", "-Dwarnings"]))?,
@@ -113,11 +148,11 @@ fn perform(task: Task) -> Result<ExitCode> {
         Task::CheckNewestRust => template::check_newest_rust()?,
         Task::Lint => {
             run(cargo.command("fmt").args(["--all", "--check"]))?;
-            run(cargo.command("fmt").args(["--manifest-path=template/Cargo.toml", "--check"]))?;
             run(Command::new("rustfmt")
                 .current_dir(root())
                 .args(["--edition=2024", "--check"])
-                .args(template::FIRST_STEPS))?;
+                .args(template::FIRST_STEPS)
+                .args(OUTSIDE))?;
             run(cargo.command("clippy").args(["--workspace", "--all-targets", "--", "-Dwarnings"]))?;
             let mut clippy = cargo.toolchain()?.cargo("clippy");
             clippy.current_dir(root()).arg("--lib").arg("--target-dir").arg(target_dir().join("gpu-lint"));
@@ -135,7 +170,14 @@ struct Cargo {
 
 impl Cargo {
     fn command(&self, subcommand: &str) -> Command {
-        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        let mut cargo = self.around(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        cargo.current_dir(root()).arg(subcommand);
+        cargo
+    }
+
+    /// Cargo, or a program that runs it.
+    fn around(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut cargo = Command::new(program);
         // These describe xtask itself, and build scripts that read them would run again.
         for (name, _) in std::env::vars_os() {
             if ["CARGO_PKG_", "CARGO_MANIFEST_"]
@@ -145,7 +187,6 @@ impl Cargo {
                 cargo.env_remove(name);
             }
         }
-        cargo.current_dir(root()).arg(subcommand);
         cargo.envs(self.rust_src.iter().map(|source| (gpu_executor_build::RUST_SRC_VARIABLE, source)));
         cargo
     }

@@ -47,6 +47,19 @@ pub fn newest_rust() -> Result<PathBuf> {
     conda("newest-rust", &["rust", "rust-src"])
 }
 
+/// A Python with PyTorch for the CPU. Without micromamba it is the system's, into whose environment pip fetches PyTorch.
+pub fn python() -> Result<PathBuf> {
+    let has = |program| Command::new(program).arg("--version").output().is_ok();
+    let has_torch = Command::new("python3")
+        .args(["-c", "import torch"])
+        .output()
+        .is_ok_and(|output| output.status.success());
+    if has_torch || !has("micromamba") {
+        return Ok("python3".into());
+    }
+    Ok(conda("pytorch", &["python=3.12", "pytorch-cpu", "numpy", "pip"])?.join("bin/python"))
+}
+
 /// A CUDA toolkit, or as much of one as it takes to link against the driver.
 pub fn driver_stub() -> Result<PathBuf> {
     let own = std::env::var_os("CUDA_LIBRARY_PATH").map(PathBuf::from);

@@ -10,10 +10,11 @@ use gpu_executor_build::RUST_SRC_VARIABLE;
 
 use crate::{Cargo, root, run, setup, target_dir};
 
-const FILES: [&str; 5] = [".gitignore", "Cargo.toml", "build.rs", "src/lib.rs", "src/main.rs"];
-/// The folders of the crates that the template names.
-const DEPENDENCIES: [&str; 3] = ["gpu-executor", "gpu-executor/build", "host"];
-const PACKAGES: [&str; 9] = [
+const FILES: [&str; 4] = [".gitignore", "Cargo.toml", "build.rs", "src/lib.rs"];
+pub const PYTHON: &str = "template/python";
+/// The folders of the crates that the templates name.
+const DEPENDENCIES: [&str; 4] = ["gpu-executor", "gpu-executor/build", "host", "host/bind"];
+const PACKAGES: [&str; 10] = [
     "gpu-executor",
     "gpu-executor-abi",
     "gpu-executor-build",
@@ -23,6 +24,7 @@ const PACKAGES: [&str; 9] = [
     "gpu-host",
     "gpu-kernels",
     "gpu-models",
+    "gpu-python",
 ];
 /// The template of the first release, which must go on working unchanged.
 const RELEASED: &str = "tests/released-template";
@@ -37,14 +39,21 @@ pub struct Options {
     /// Take the library from this repository [default: from this checkout]
     #[arg(long, value_name = "URL")]
     git: Option<String>,
+    /// Make it a Python package, with a function for each kernel
+    #[arg(long)]
+    python: bool,
 }
 
-pub fn new(Options { folder, git }: &Options) -> Result<()> {
-    copy("template", folder, |inner| {
-        git.as_ref().map_or_else(|| by_path(inner), |url| format!("git = {}", quoted(url)))
-    })?;
-    println!("Wrote {}. In there, try `cargo run` and `cargo test`.", folder.display());
+pub fn new(Options { folder, git, python }: &Options) -> Result<()> {
+    write(if *python { PYTHON } else { "template" }, folder, git.as_deref())?;
+    let commands =
+        if *python { "`pip install .` and `python train.py`" } else { "`cargo run` and `cargo test`" };
+    println!("Wrote {}. In there, try {commands}.", folder.display());
     Ok(())
+}
+
+pub fn write(template: &str, to: &Path, git: Option<&str>) -> Result<()> {
+    copy(template, to, |inner| git.map_or_else(|| by_path(inner), |url| format!("git = {}", quoted(url))))
 }
 
 fn quoted(text: &str) -> serde_json::Value {
@@ -63,19 +72,22 @@ fn copy(template: &str, to: &Path, source: impl Fn(&str) -> String) -> Result<()
         to.display()
     );
     fs::create_dir_all(to.join("src")).with_context(|| format!("cannot create {}", to.display()))?;
-    for file in FILES {
+    let (own, above): (&[_], _) = match template {
+        PYTHON => (&["backend.py", "pyproject.toml", "train.py"], "../.."),
+        _ => (&["src/main.rs"], ".."),
+    };
+    for file in FILES.iter().chain(own) {
         let mut text = fs::read_to_string(root().join(template).join(file))?;
         for folder in DEPENDENCIES {
-            text = text.replace(&format!("path = \"../{folder}\""), &source(folder));
+            text = text.replace(&format!("path = \"{above}/{folder}\""), &source(folder));
         }
         fs::write(to.join(file), text)?;
     }
     Ok(())
 }
 
-/// Builds, runs and tests the template in a temporary folder: from packages, and from a git URL. Then it does so for the
-/// released one, in both of cargo's layouts. The programs stay in
-/// `target/template`, to be run on a GPU too.
+/// Builds, runs and tests the template in a temporary folder: from packages. Then it runs the released one, in both
+/// of cargo's layouts. The programs stay in `target/template`, to be run on a GPU too.
 pub fn check(cargo: &Cargo) -> Result<()> {
     cargo.toolchain()?;
     let outside = tempfile::tempdir()?;
@@ -106,9 +118,8 @@ pub fn check(cargo: &Cargo) -> Result<()> {
 pub fn check_git(cargo: &Cargo) -> Result<()> {
     cargo.toolchain()?;
     let outside = tempfile::tempdir()?;
-    let url = format!("file://{}", commit_copy(outside.path())?.display());
     let folder = outside.path().join("from-git");
-    new(&Options { folder: folder.clone(), git: Some(url) })?;
+    write("template", &folder, Some(&commit_copy(outside.path())?))?;
     try_out(in_project(cargo, &folder, "run"), &folder)
 }
 
@@ -146,8 +157,8 @@ fn unpack(cargo: &Cargo, to: &Path) -> Result<String> {
     Ok(patch)
 }
 
-/// A new repository with the files as they are now, committed or not.
-fn commit_copy(parent: &Path) -> Result<PathBuf> {
+/// The URL of a new repository with the files as they are now, committed or not.
+pub fn commit_copy(parent: &Path) -> Result<String> {
     let repository = parent.join("repository");
     run(Command::new("git").args(["init", "--quiet"]).arg(&repository))?;
     let git = |arguments: &[&str]| {
@@ -159,7 +170,7 @@ fn commit_copy(parent: &Path) -> Result<PathBuf> {
     };
     git(&["add", "--all"])?;
     git(&["commit", "--quiet", "--message=Copy"])?;
-    Ok(repository)
+    Ok(format!("file://{}", repository.display()))
 }
 
 fn try_out(mut cargo_run: Command, project: &Path) -> Result<()> {
@@ -185,6 +196,6 @@ fn in_project(cargo: &Cargo, project: &Path, subcommand: &str) -> Command {
     command
 }
 
-fn users_target() -> PathBuf {
+pub fn users_target() -> PathBuf {
     target_dir().join("tmp/users")
 }

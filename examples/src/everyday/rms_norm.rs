@@ -8,7 +8,9 @@ use gpu_executor::{ByRows, Float, Group, Matrix, Output, Slice, Warp, Warpgroup,
 pub async fn rms_norm<T: Float, G: Group, const N: u32, const LONGEST: u32>(
     group: G,
     #[shape(m, n <= LONGEST)] x: Matrix<T>,
-    #[shape(m, n)] residual: Output<T, ByRows<N>>,
+    #[inout]
+    #[shape(m, n)]
+    residual: Output<T, ByRows<N>>,
     #[shape(n)] weight: Slice<T>,
     #[shape(m, n)] y: Output<T, ByRows<N>>,
     epsilon: f32,

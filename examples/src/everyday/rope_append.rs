@@ -16,7 +16,9 @@ pub async fn rope_append<T: Float, const HEADS: u32, const KEYS: u32>(
     #[shape(tokens)] slots: Slice<i32>,
     #[shape(longest, D)] cos: Matrix<f32>,
     #[shape(longest, D)] sin: Matrix<f32>,
-    #[shape(tokens * HEADS, D)] queries: Output<T, ByTiles<8, D>>,
+    #[inout]
+    #[shape(tokens * HEADS, D)]
+    queries: Output<T, ByTiles<8, D>>,
     #[shape(tokens * KEYS, D)] keys: Matrix<T>,
     #[shape(tokens * KEYS, D)] values: Matrix<T>,
     #[shape(rows % KEYS == 0, D)] key_cache: Output<T, Indexed<ByRows<D, KEYS>>>,

@@ -51,6 +51,9 @@ pub fn kernels() {
     if env::var("TARGET").is_ok_and(|target| target == TARGET) {
         return;
     }
+    if env::var_os("DEP_GPU_PYTHON_PRESENT").is_some() {
+        println!("cargo::rustc-env=GPU_EXECUTOR_PYTHON=1");
+    }
     match embed() {
         Ok(note) => println!("cargo::rustc-env=GPU_EXECUTOR_NOTE={note}"),
         Err(error) => {

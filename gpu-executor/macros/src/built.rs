@@ -10,10 +10,12 @@ use syn::Error;
 use syn::spanned::Spanned;
 
 /// Only the library has been built for the GPU. A program or a test may have another kernel of the same name.
+pub fn is_library() -> bool {
+    ["CARGO_BIN_NAME", "CARGO_TARGET_TMPDIR"].iter().all(|other| env::var_os(other).is_none())
+}
+
 fn file(name: &str) -> Option<PathBuf> {
-    let is_library =
-        ["CARGO_BIN_NAME", "CARGO_TARGET_TMPDIR"].iter().all(|other| env::var_os(other).is_none());
-    Some(PathBuf::from(env::var_os("OUT_DIR")?).join(name)).filter(|path| is_library && path.exists())
+    Some(PathBuf::from(env::var_os("OUT_DIR")?).join(name)).filter(|path| is_library() && path.exists())
 }
 
 /// The kernel's packed PTX and its resources, once the fingerprints of its arguments have been compared with the GPU's.

@@ -7,10 +7,11 @@ use syn::{Error, ItemFn, ReturnType, parse_quote};
 use crate::instances::{self, Instance, name_of};
 use crate::parts::Parts;
 use crate::shape::Shapes;
-use crate::{built, generic, one_role, plain, roles, shape};
+use crate::{built, generic, one_role, plain, python, roles, shape};
 
 pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream> {
     let instances = instances::take(options, &mut body)?;
+    let registration = python::registration(&mut body, &instances)?;
     if body.sig.asyncness.is_some() {
         one_role::wrap(&mut body)?;
     }
@@ -38,6 +39,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
         let (items, image) = instance(function, &instances[0], &parts);
         return Ok(quote! {
             #errors
+            #registration
 
             #(#docs)*
             #[cfg(not(target_arch = "nvptx64"))]
@@ -80,6 +82,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
     // The function only gives the body the path that reports know it by.
     Ok(quote! {
         #errors
+        #registration
         #handles
 
         #[allow(dead_code, non_local_definitions, unused_braces)]

@@ -9,6 +9,7 @@ mod message;
 mod one_role;
 mod parts;
 mod plain;
+mod python;
 mod roles;
 mod shape;
 mod task;
@@ -25,6 +26,7 @@ use syn::parse_macro_input;
 /// |---|---|
 /// | `x: T` | The host. `T` is a `Message`. |
 /// | `#[shape(m, n <= N)] x: T` | The host, which checks the axes: names, `_`, arithmetic, or a name with a bound. |
+/// | `#[inout] x: Output<T>` | The host. The kernel reads what it holds, so a call from Python passes it, and gets no new one. |
 /// | `#[shared] x: T` | The block's shared memory, laid out at compile time. |
 /// | `#[requests] x: Share<Requests<Q, A>>` | The host, one request after another: the kernel is resident. |
 ///

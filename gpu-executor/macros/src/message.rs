@@ -40,7 +40,7 @@ pub fn expand(mut input: DeriveInput, plain: bool) -> syn::Result<TokenStream> {
     kinds.extend(
         fields.iter().map(|syn::Field { ty, .. }| quote!(<#ty as ::gpu_executor::Message>::FINGERPRINT)),
     );
-    let (name, outline) = (&input.ident, outline(&input));
+    let (name, outline, parts) = (&input.ident, outline(&input), parts(&input, whole, plain));
     let (generics, arguments, bounds) = input.generics.split_for_impl();
     let marker =
         plain.then(|| quote!(unsafe impl #generics ::gpu_executor::Plain for #name #arguments #bounds {}));
@@ -51,6 +51,31 @@ pub fn expand(mut input: DeriveInput, plain: bool) -> syn::Result<TokenStream> {
         unsafe impl #generics ::gpu_executor::Message for #name #arguments #bounds {
             const FINGERPRINT: u64 = ::gpu_executor::abi::fingerprint(::core::concat!(::core::module_path!(), #outline), &[#whole as u64, #owned as u64, #(#kinds),*]);
             #items
+            #parts
+        }
+    })
+}
+
+/// `Message::outline`, unless the type is supplied as one thing. No plain value is made of fields that its own code hides.
+fn parts(input: &DeriveInput, whole: bool, plain: bool) -> Option<TokenStream> {
+    let is_public = |field: &syn::Field| matches!(field.vis, syn::Visibility::Public(_));
+    let body = match &input.data {
+        Data::Struct(syn::DataStruct { fields, .. }) if !whole || (plain && fields.iter().all(is_public)) => {
+            let names = fields.members().map(|member| quote!(#member).to_string());
+            let types = fields.iter().map(|field| &field.ty);
+            quote!(#(_form.field(#names, <#types as ::gpu_executor::Message>::outline);)*)
+        }
+        Data::Enum(data) if data.variants.iter().all(|variant| variant.fields.is_empty()) => {
+            let names = data.variants.iter().map(|variant| variant.ident.to_string());
+            quote!(_form.whole::<Self, Self>(&[#(#names),*]);)
+        }
+        _ => return None,
+    };
+    Some(quote! {
+        #[cfg(not(target_arch = "nvptx64"))]
+        #[inline]
+        fn outline(_form: &mut ::gpu_executor::abi::Form) {
+            #body
         }
     })
 }

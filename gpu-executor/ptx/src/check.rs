@@ -48,5 +48,5 @@ pub fn module(module: &Module, marks: &[&str]) -> Result<()> {
 }
 
 /// The marks that a kernel's module keeps for the passes that come before a launch.
-pub const KEPT: [&str; 9] =
-    ["kernel", "argument", "probe", "protect", "depth", "end", "start", "portable", "step"];
+pub const KEPT: [&str; 10] =
+    ["kernel", "argument", "probe", "protect", "depth", "end", "start", "portable", "step", "map"];

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | [`split`] | In the build | A module for each kernel, with no indirect call |
 //! | [`instrument`] | Before a launch with a deadline or a trace | Its probes live |
+//! | [`pass_maps`] | Before a launch on another library's stream | Its tensor maps parameters |
 //! | [`lower`] | Before a launch on any GPU but a Hopper | The same module for sm_80 |
 //!
 //! The library talks to the passes through **marks**, which are comments such as `// gpu-executor-probe`. A pass fails on
@@ -16,6 +17,7 @@
 mod check;
 mod error;
 mod instrument;
+mod maps;
 mod marks;
 mod note;
 mod parse;
@@ -25,6 +27,7 @@ mod syntax;
 
 pub use error::Error;
 pub use instrument::instrument;
+pub use maps::pass_maps;
 pub use note::Note;
 pub use portable::lower;
 pub use split::{Kernel, split};

@@ -90,6 +90,12 @@ impl Module {
         self.functions().flat_map(Function::instructions)
     }
 
+    pub fn uses_maps(&self) -> bool {
+        let opcodes =
+            ["cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor", "cp.async.bulk.prefetch.tensor"];
+        self.instructions().any(|instruction| opcodes.iter().any(|opcode| instruction.is(opcode)))
+    }
+
     /// Adds a variable at its start, unless it has one of that name.
     pub fn declare(&mut self, declaration: &str) {
         let name = declared(declaration).unwrap_or_default().to_string();

@@ -284,3 +284,22 @@ fn only_a_large_block_is_told_to_take_all_registers() {
     let bounds = split(PTX).unwrap().into_iter().map(|(_, ptx)| ptx.contains(".minnctapersm"));
     assert!(bounds.eq([false, true]));
 }
+
+#[test]
+fn tensor_maps_become_a_parameter_only_where_they_are_used() {
+    let module = |copy: &str| {
+        format!(
+            ".version 8.4\n.target sm_90a\n.address_size 64
+            .visible .entry copies(.param .b64 words) {{
+                mov.b64 %rd2, %rd1; // gpu-executor-map
+                {copy}
+                ret;
+            }}"
+        )
+    };
+    assert_eq!(crate::pass_maps(&module(""), 2).unwrap(), None);
+    let copy = "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%rd2, {%r1, %r2}], [%r3];";
+    let passed = crate::pass_maps(&module(copy), 2).unwrap().unwrap();
+    assert!(passed.contains("(.param .b64 words, .param .align 64 .b8 gpu_executor_maps[256])"), "{passed}");
+    assert!(passed.contains("selp.b64 %rd2, %place, %rd1, %is_offset;") && !passed.contains("mov.b64 %rd2"));
+}

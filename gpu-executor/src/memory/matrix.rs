@@ -128,7 +128,8 @@ unsafe impl<T: Scalar, O: Order> Message for Matrix<T, O> {
 
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
         // SAFETY: the caller's promise.
-        Self { raw: unsafe { RawMatrix::decode(next) }, kinds: PhantomData }
+        let raw = unsafe { RawMatrix::decode(next) };
+        Self { raw: RawMatrix { map: copy::locate_map(raw.map), ..raw }, kinds: PhantomData }
     }
 
     unsafe fn arrive(&self, is_late: bool) {

@@ -8,6 +8,9 @@ use core::mem::ManuallyDrop;
 use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 
+#[cfg(not(target_arch = "nvptx64"))]
+use super::form::Form;
+
 /// A value that can be a kernel's argument, a request, a job, or a value in a pipe or channel.
 ///
 /// Derive it for a struct or enum of messages, or derive [`Plain`]. References, [`Lanes`](crate::Lanes) and
@@ -38,6 +41,15 @@ pub unsafe trait Message: Sized + 'static {
     /// If it is an output that is cut into pieces.
     #[doc(hidden)]
     const CUTTING: Option<gpu_executor_abi::Cutting> = None;
+
+    /// Any values of the parts that it names must make one of these.
+    #[cfg(not(target_arch = "nvptx64"))]
+    #[doc(hidden)]
+    fn outline(form: &mut Form) {
+        if Self::WORDS > 0 {
+            form.whole::<Self, Self::Wire>(&[]);
+        }
+    }
 
     /// Gives those words, in order.
     fn encode(&self, put: &mut impl FnMut(u32));
@@ -266,6 +278,11 @@ unsafe impl<T: Plain, const N: usize> Message for [T; N] {
     const COPY: bool = T::COPY;
     const FINGERPRINT: u64 = fingerprint("[]", &[T::FINGERPRINT, N as u64]);
 
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn outline(form: &mut Form) {
+        (0..N).for_each(|index| form.field(index, T::outline));
+    }
+
     fn encode(&self, put: &mut impl FnMut(u32)) {
         self.iter().for_each(|item| item.encode(put));
     }
@@ -297,6 +314,11 @@ macro_rules! tuple {
             const WORDS: u32 = 0 $(+ $type::WORDS)*;
             const COPY: bool = true $(&& $type::COPY)*;
             const FINGERPRINT: u64 = fingerprint("()", &[$($type::FINGERPRINT),*]);
+
+            #[cfg(not(target_arch = "nvptx64"))]
+            fn outline(form: &mut Form) {
+                $(form.field($index, $type::outline);)*
+            }
 
             fn encode(&self, put: &mut impl FnMut(u32)) {
                 $(self.$index.encode(put);)*

@@ -25,6 +25,8 @@
 pub(crate) mod arch;
 mod collections;
 pub(crate) mod element;
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) mod form;
 pub(crate) mod header;
 mod instructions;
 mod lane_value;

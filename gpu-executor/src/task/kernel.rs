@@ -41,6 +41,8 @@ pub struct Image {
     pub ptx: Result<Ptx, &'static str>,
     /// None are live unless the host says so for a launch.
     pub probes: Probes,
+    /// How many tensor maps a launch has among its parameters. None, unless it is on another library's stream.
+    pub maps: u32,
     /// The integers that stand in shapes, and then the arguments that have one.
     pub shapes: &'static [Declared],
     /// For each argument, how many words it has, and how it is cut.
@@ -226,6 +228,7 @@ impl Image {
             paired: paired != 0,
             ptx,
             probes,
+            maps: 0,
             shapes: B::SHAPES,
             cuttings: B::CUTTINGS,
             entry,
@@ -233,6 +236,10 @@ impl Image {
             generics,
             parts,
         }
+    }
+
+    pub fn with_maps(self, maps: u32) -> Self {
+        Self { maps, ..self }
     }
 
     /// What its shared memory holds.

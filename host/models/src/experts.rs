@@ -104,32 +104,25 @@ impl<T: Half> Experts<T> {
             down.tensor([experts, width, inner])?,
         );
         let layer = (weights.0, weights.1, weights.2, self.activation, self.routing);
-        let launch = self.device.launch(
-            only(self.device.shared_bytes(), experts::experts_instances::<T>()),
-            self.device.processors(),
-            (x, y, layer, self.workspace(capacity(tokens))),
-        );
-        Ok(launch.map(|(.., workspace)| {
-            let bytes = workspace.0.len() * 8 + workspace.3.len() * size_of::<T>();
-            self.workspaces.keep(workspace, bytes);
-        }))
+        let (device, tokens) = (&self.device, capacity(tokens));
+        let launch = move |workspace: DeviceOp<'a, Workspace<T>>| {
+            let kernel = only(device.shared_bytes(), experts::experts_instances::<T>());
+            device.launch(kernel, device.processors(), (x, y, layer, workspace)).map(|(.., workspace)| {
+                let bytes = workspace.0.len() * 8 + workspace.3.len() * size_of::<T>();
+                (workspace, bytes)
+            })
+        };
+        let fits = move |spare: &Workspace<T>| spare.2.len() == tokens && !spare.3.is_spent();
+        Ok(self.workspaces.lend(fits, self.workspace(tokens), launch))
     }
 
-    /// One that is kept may still be in use, for which the launch then waits.
     fn workspace(&self, tokens: usize) -> DeviceOp<'_, Workspace<T>> {
         let (device, experts) = (&self.device, self.weights.router.rows());
         let entries = tokens * self.routing.top as usize;
         let hidden = Layout::new(entries + 63 * experts.min(entries), self.weights.down.columns()).padded();
-        let new = move || {
-            let (lists, counters) = (experts * tokens, experts::counters(experts as u32) as usize);
-            let (lists, weights, totals) =
-                (device.unfilled(lists), device.unfilled(lists), device.unfilled(tokens));
-            (lists, weights, totals, device.exchange(hidden), device.counters(counters)).zip()
-        };
-        value(()).and_then(move |()| {
-            self.workspaces
-                .take(|spare| spare.2.len() == tokens && !spare.3.is_spent())
-                .map_or_else(new, value)
-        })
+        let (lists, counters) = (experts * tokens, experts::counters(experts as u32) as usize);
+        let (lists, weights, totals) =
+            (device.unfilled(lists), device.unfilled(lists), device.unfilled(tokens));
+        (lists, weights, totals, device.exchange(hidden), device.counters(counters)).zip()
     }
 }

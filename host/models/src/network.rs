@@ -117,11 +117,19 @@ impl<T: Number> Network<T> {
                 (Plan::Stream, _, Some(kernel)) => {
                     let patches = self.shapes().map(|(outputs, _)| outputs.div_ceil(PATCH_SIDE as usize));
                     let blocks = patches.map(|patches| even_share(patches, self.processors as usize)).max();
-                    let inputs = (&self.for_strips, x, self.relay(rows), y);
-                    self.device.launch(kernel, blocks.unwrap_or(1), inputs).map(|(_, _, relay, ..)| {
-                        let bytes = relay.shape().0 * relay.shape().1 * size_of::<T>();
-                        self.relays.keep(relay, bytes);
-                    })
+                    let shape = (rows, self.hidden_columns(PATCH_SIDE as usize));
+                    self.relays.lend(
+                        move |relay| relay.shape() == shape,
+                        self.device.relay(shape),
+                        move |relay| {
+                            let launch = self.device.launch(
+                                kernel,
+                                blocks.unwrap_or(1),
+                                (&self.for_strips, x, relay, y),
+                            );
+                            launch.map(move |(_, _, relay, ..)| (relay, shape.0 * shape.1 * size_of::<T>()))
+                        },
+                    )
                 }
                 _ => self.tiled(x, y),
             },
@@ -138,26 +146,12 @@ impl<T: Number> Network<T> {
             &products,
             self.processors,
         );
-        let hidden = self.exchange((capacity(rows), self.hidden_columns(tiling.span().1)));
-        let inputs = (&self.for_tiles, x, hidden, y, tiling.pairing);
-        self.device.launch(tiling.kernel, tiling.blocks, inputs).map(|(_, _, hidden, ..)| {
-            let bytes = hidden.len() * size_of::<T>();
-            self.exchanges.keep(hidden, bytes);
-        })
-    }
-
-    /// One that is kept may still be in use, for which the launch then waits.
-    fn relay(&self, rows: usize) -> DeviceOp<'_, RelayBuffer<T>> {
-        let shape = (rows, self.hidden_columns(PATCH_SIDE as usize));
-        value(()).and_then(move |()| {
-            self.relays.take(|relay| relay.shape() == shape).map_or_else(|| self.device.relay(shape), value)
-        })
-    }
-
-    fn exchange(&self, shape: (usize, usize)) -> DeviceOp<'_, ExchangeBuffer<T>> {
-        value(()).and_then(move |()| {
-            let spare = self.exchanges.take(|exchange| exchange.shape() == shape && !exchange.is_spent());
-            spare.map_or_else(|| self.device.exchange(shape), value)
+        let shape = (capacity(rows), self.hidden_columns(tiling.span().1));
+        let fits = move |exchange: &ExchangeBuffer<T>| exchange.shape() == shape && !exchange.is_spent();
+        self.exchanges.lend(fits, self.device.exchange(shape), move |hidden| {
+            let inputs = (&self.for_tiles, x, hidden, y, tiling.pairing);
+            let launch = self.device.launch(tiling.kernel, tiling.blocks, inputs);
+            launch.map(move |(_, _, hidden, ..)| (hidden, shape.0 * shape.1 * size_of::<T>()))
         })
     }
 

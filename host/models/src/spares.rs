@@ -2,6 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use gpu_host::{DeviceOp, is_issued, value};
+
 /// The most memory that one kind of them keeps.
 const MAX_BYTES: usize = 1 << 30;
 /// So many take turns, or as many as have these bytes.
@@ -20,6 +22,23 @@ impl<T> Spares<T> {
         let mut spares = self.lock();
         let index = spares.iter().rposition(|(spare, _)| fits(spare))?;
         Some(spares.remove(index).0)
+    }
+
+    /// Does `work` with one that fits, or with a `new` one, and keeps what that yields with its size. One that is kept may
+    /// still be in use, for which the work then waits. On another library's stream nothing could tell, so it gets its own.
+    pub fn lend<'a>(
+        &'a self,
+        fits: impl Fn(&T) -> bool + Send + 'a,
+        new: DeviceOp<'a, T>,
+        work: impl FnOnce(DeviceOp<'a, T>) -> DeviceOp<'a, (T, usize)> + Send + 'a,
+    ) -> DeviceOp<'a, ()>
+    where
+        T: Send,
+    {
+        is_issued().and_then(move |is_issued| match is_issued {
+            true => work(new).map(drop),
+            false => work(self.take(fits).map_or(new, value)).map(|(spare, bytes)| self.keep(spare, bytes)),
+        })
     }
 
     /// The oldest that fits, but none until enough do to take turns.

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod counters;
+mod dynamic;
 mod exchange;
 mod list;
 mod output;
@@ -15,6 +16,7 @@ mod window;
 
 pub use backlog::BacklogBuffer;
 pub use counters::CountersBuffer;
+pub use dynamic::{AnyArgument, Dynamic, Signature};
 pub use exchange::ExchangeBuffer;
 pub use list::ListBuffer;
 pub use partition::Partition;
@@ -28,8 +30,10 @@ use std::sync::Arc;
 
 use gpu_executor::raw::Words;
 use gpu_executor::{Fields, Message, Plain};
+use gpu_executor_abi::TensorMap;
 
 use crate::error::invalid;
+use crate::op::Foreign;
 use crate::runtime::{Access, Allocation, Runtime};
 use crate::{Buffer, Result};
 
@@ -67,6 +71,9 @@ pub trait Encode<Wire> {
 pub struct Encoder<'a> {
     pub(crate) runtime: &'a Arc<Runtime>,
     pub(crate) purpose: Purpose<'a>,
+    /// Set for a launch on another library's stream, which has a place in `maps` for each matrix.
+    pub(crate) foreign: Option<Foreign>,
+    pub(crate) maps: Vec<Option<TensorMap>>,
     pub(crate) words: Vec<u32>,
     pub(crate) accesses: Vec<Access>,
     /// Whether blocks can wait for each other through these arguments.
@@ -109,6 +116,8 @@ impl<'a> Encoder<'a> {
         Self {
             runtime,
             purpose,
+            foreign: None,
+            maps: Vec::new(),
             words,
             accesses,
             couples_blocks: false,
@@ -151,8 +160,12 @@ impl<'a> Encoder<'a> {
         self.put_fresh(what, words, byte)
     }
 
-    /// The same for words on which no block waits.
-    pub(crate) fn put_fresh(&mut self, what: &str, words: &Buffer<u32>, byte: u8) -> Result<()> {
+    /// The same for so many new words, which are zero and on which no block waits.
+    pub(crate) fn put_new(&mut self, what: &str, len: usize) -> Result<()> {
+        self.put_fresh(what, &Buffer::allocate_for(self.runtime, self.foreign.as_ref(), len.into())?, 0)
+    }
+
+    fn put_fresh(&mut self, what: &str, words: &Buffer<u32>, byte: u8) -> Result<()> {
         if !matches!(self.purpose, Purpose::Launch | Purpose::Graph | Purpose::Resident) {
             return invalid(format!(
                 "{what} is cleared when its kernel starts, so it cannot go in a request or a list: pass it to the kernel"

@@ -75,8 +75,8 @@ impl Encoder<'_> {
                 Taking::Claimed => 1,
                 Taking::Indexed => pieces.div_ceil(32) as usize,
             };
-            let (record, end) = (Buffer::allocate(self.runtime, len.into())?, self.words.len());
-            self.put_fresh("an output's record of its pieces", &record, 0)?;
+            let end = self.words.len();
+            self.put_new("an output's record of its pieces", len)?;
             self.words.copy_within(end.., start + RawMatrix::WORDS as usize);
             self.words.truncate(end);
         }

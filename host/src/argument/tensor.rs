@@ -72,6 +72,34 @@ impl<T: Element, B: Deref<Target = Buffer<T>>> TensorView<B> {
         Ok(Self { buffer, offset: 0, shape, strides, rank })
     }
 
+    /// The elements of `buffer`'s memory that lie `strides` apart along each axis, from its first on. No two may be the same.
+    pub fn strided(buffer: B, lengths: &[usize], steps: &[usize]) -> Result<Self> {
+        let (rank, mut shape, mut strides) = (lengths.len(), [1; AXES], [1; AXES]);
+        if !(1..=AXES).contains(&rank)
+            || steps.len() != rank
+            || lengths.iter().any(|&length| length > MAX_SIDE)
+        {
+            return invalid(format!("{lengths:?} and {steps:?} are not the shape and strides of a tensor"));
+        }
+        shape[AXES - rank..].copy_from_slice(lengths);
+        strides[AXES - rank..].copy_from_slice(steps);
+        let mut axes = [0, 1, 2, 3].map(|axis| (strides[axis] as u128, shape[axis] as u128));
+        axes.sort();
+        let extend = |span: u128, &(stride, length): &(u128, u128)| match length {
+            0 | 1 => Some(span),
+            _ => (stride >= span).then(|| span + stride * (length - 1)),
+        };
+        let room = (buffer.allocation.memory.bytes() / size_of::<T>()) as u128;
+        let is_inside = axes.iter().try_fold(1, extend).is_some_and(|span| span <= room);
+        if !(shape.contains(&0) || is_inside && (strides[3] == 1 || shape[3] == 1)) {
+            return invalid(format!(
+                "a tensor's last stride is 1, and its elements are distinct and inside its buffer, unlike those of {lengths:?} \
+                 with strides {steps:?}"
+            ));
+        }
+        Ok(Self { buffer, offset: 0, shape, strides, rank })
+    }
+
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
         &self.shape[AXES - self.rank..]
@@ -131,17 +159,25 @@ impl<T: Element, B: Deref<Target = Buffer<T>>> TensorView<B> {
     }
 }
 
-impl<T: Element> Encode<Tensor<T>> for TensorView<&Buffer<T>> {
-    fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
-        self.put(encoder, false)
-    }
+macro_rules! arguments {
+    ($($read:ty, $written:ty;)*) => {$(
+        impl<T: Element> Encode<Tensor<T>> for TensorView<$read> {
+            fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
+                self.put(encoder, false)
+            }
+        }
+
+        impl<T: Element> Encode<TensorOutput<T>> for TensorView<$written> {
+            fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
+                self.put(encoder, true)?;
+                // Its ticket and its cut are its own, so that no two tasks can claim one tile.
+                encoder.put_new("a `TensorOutput`", 2)
+            }
+        }
+    )*};
 }
 
-impl<T: Element> Encode<TensorOutput<T>> for TensorView<&mut Buffer<T>> {
-    fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
-        self.put(encoder, true)?;
-        // Its ticket and its cut are its own, so that no two tasks can claim one tile.
-        let words = Buffer::allocate(encoder.runtime, 2.into())?;
-        encoder.put_fresh("a `TensorOutput`", &words, 0)
-    }
+arguments! {
+    &Buffer<T>, &mut Buffer<T>;
+    Box<Buffer<T>>, Box<Buffer<T>>;
 }

@@ -8,6 +8,7 @@ use gpu_executor::{Element, Float, Matrix, Scalar, Totals};
 use gpu_executor_abi::TensorMap;
 
 use crate::argument::{Encode, Encoder};
+use crate::driver::MAP_BYTES;
 use crate::error::invalid;
 use crate::{Buffer, Result};
 
@@ -100,8 +101,15 @@ impl<T> Buffer<T> {
         let addressable = !encoder.runtime.heap.driver.is_portable()
             && map.element_bytes <= 4
             && axes.all(|(length, bytes)| length > 0 && bytes.is_multiple_of(16));
-        let map =
-            if addressable { self.allocation.tensor_map(&encoder.runtime.heap, map) } else { Ok((0, None)) };
+        let map = if encoder.foreign.is_some() {
+            let offset = (encoder.maps.len() * MAP_BYTES) as u64;
+            encoder.maps.push(addressable.then_some(map));
+            Ok((if addressable { offset + 1 } else { 0 }, None))
+        } else if addressable {
+            self.allocation.tensor_map(&encoder.runtime.heap, map)
+        } else {
+            Ok((0, None))
+        };
         let (map, memory) = map.map_err(|error| encoder.runtime.explain(error))?;
         memory.map_or(Ok(()), |memory| encoder.note(memory.access(false)))?;
         encoder.put(RawMatrix { address, map, rows, columns, stride });

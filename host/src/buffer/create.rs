@@ -72,7 +72,9 @@ impl Device {
     /// This and [`upload`](Self::upload) need none.
     pub fn unfilled<T: Scalar>(&self, layout: impl Into<Layout>) -> DeviceOp<'static, Buffer<T>> {
         let (runtime, layout) = (self.runtime.clone(), layout.into());
-        DeviceOp::new(async move |_| Buffer::allocate(&runtime, layout))
+        DeviceOp::new(async move |chain: Chain| {
+            Buffer::allocate_for(&runtime, chain.foreign(&runtime)?.as_ref(), layout)
+        })
     }
 
     /// A buffer of zeros.
@@ -88,8 +90,8 @@ impl Device {
     /// A buffer with `value` everywhere.
     pub fn full<T: Scalar>(&self, layout: impl Into<Layout>, value: T) -> DeviceOp<'static, Buffer<T>> {
         let (runtime, layout) = (self.runtime.clone(), layout.into());
-        DeviceOp::new(async move |chain| {
-            let mut buffer = Buffer::allocate(&runtime, layout)?;
+        DeviceOp::new(async move |chain: Chain| {
+            let mut buffer = Buffer::allocate_for(&runtime, chain.foreign(&runtime)?.as_ref(), layout)?;
             match buffer.allocation.memory.place() {
                 Place::Device => fill(&chain, &runtime, &buffer.allocation, value).await?,
                 Place::Mapped => buffer.generate(&chain, || value).await?,

@@ -3,10 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaSlice, DevicePtrMut, sys};
+use cudarc::driver::{CudaSlice, DevicePtrMut};
 use gpu_executor::Scalar;
 
-use crate::driver::{RawStream, cuda};
 use crate::error::invalid;
 use crate::op::Chain;
 use crate::runtime::{Allocation, Work};
@@ -66,6 +65,37 @@ impl Device {
         DeviceOp::new(async move |chain| unsafe { device.adopt(&chain, address, layout, (), 0) }.await)
     }
 
+    /// A buffer over another library's memory, whose rows start `stride` elements apart. It waits for nothing, and is for
+    /// [`issue`](Self::issue). On the simulator the address is the host's.
+    ///
+    /// `owner` is dropped, on any thread, once the buffer and this device's own operations on it are gone. That must not block.
+    ///
+    /// # Safety
+    ///
+    /// The memory must be this device's. While any work uses the buffer, the memory must last, and its elements have no other
+    /// use that conflicts. Unless its rows follow one another, it must only be passed to kernels.
+    pub unsafe fn view<T: Scalar>(
+        &self,
+        address: u64,
+        (rows, columns): (usize, usize),
+        stride: usize,
+        owner: impl Any + Send,
+    ) -> Result<Buffer<T>> {
+        let layout = Layout::new(rows, columns);
+        let stride = if layout.bytes::<T>()? == 0 || rows == 1 { columns } else { stride };
+        if !(columns..=u32::MAX as usize).contains(&stride) {
+            return invalid(format!("rows of {columns} elements cannot start {stride} apart"));
+        }
+        let bytes =
+            rows.checked_sub(1).map_or(0, |last| (last * stride + columns).saturating_mul(size_of::<T>()));
+        // SAFETY: the caller's promise.
+        let memory =
+            unsafe { self.runtime.heap.view(first_element::<T>(address, bytes)?, bytes, Box::new(owner)) };
+        let mut buffer = Buffer::over(&self.runtime, Allocation::new(memory), layout);
+        buffer.stride = stride;
+        Ok(buffer)
+    }
+
     /// # Safety
     ///
     /// The memory must last as long as `owner`, and so must `stream`, unless it is zero.
@@ -81,26 +111,30 @@ impl Device {
         if chain.is_capturing() {
             return invalid("a graph cannot take over a buffer: do that before it is captured");
         }
-        if bytes > 0 && (address == 0 || !address.is_multiple_of(size_of::<T>() as u64)) {
-            return invalid(format!(
-                "{address:#x} is not the address of an element of {} bytes",
-                size_of::<T>()
-            ));
-        }
+        let address = first_element::<T>(address, bytes)?;
         self.cuda().filter(|_| bytes > 0).map_or(Ok(()), |cuda| cuda.check_address(address))?;
-        // A kernel may make a slice of it, which must not start at zero even if it is empty.
-        let address = if bytes == 0 { 128 } else { address };
         // SAFETY: the caller's promise.
-        let allocation = Allocation::new(unsafe { runtime.heap.adopt(address, bytes, Box::new(owner)) });
-        let follow = move |ours: &dyn RawStream| match (ours as &dyn Any).downcast_ref::<cuda::Stream>() {
-            // SAFETY: the caller's promise.
-            Some(ours) => unsafe { ours.follow_foreign(stream as sys::CUstream) },
-            None => Ok(()),
+        let (allocation, follow) = unsafe {
+            (Allocation::new(runtime.heap.adopt(address, bytes, Box::new(owner))), self.follow(stream))
         };
+        follow.run(chain.clone()).await?;
         chain
-            .enqueue(runtime, Work { accesses: &[allocation.access(true)], ..Work::default() }, follow)
+            .enqueue(
+                runtime,
+                Work { accesses: &[allocation.access(true)], ..Work::default() },
+                |_: &_| Ok(()),
+            )
             .await?;
         Ok(Buffer::over(runtime, allocation, layout))
+    }
+}
+
+fn first_element<T>(address: u64, bytes: usize) -> Result<u64> {
+    match address {
+        // A kernel may make a slice of it, which must not start at zero even if it is empty.
+        _ if bytes == 0 => Ok(128),
+        1.. if address.is_multiple_of(size_of::<T>() as u64) => Ok(address),
+        _ => invalid(format!("{address:#x} is not the address of an element of {} bytes", size_of::<T>())),
     }
 }
 

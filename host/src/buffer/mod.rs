@@ -15,6 +15,7 @@ use gpu_executor::Scalar;
 use crate::Result;
 use crate::driver::Place;
 use crate::error::invalid;
+use crate::op::Foreign;
 use crate::runtime::{Allocation, Runtime};
 
 /// TMA's coordinates are signed.
@@ -98,6 +99,23 @@ impl<T: Scalar> Buffer<T> {
     pub(crate) fn allocate(runtime: &Arc<Runtime>, layout: Layout) -> Result<Self> {
         let bytes = layout.bytes::<T>()?;
         Ok(Self::over(runtime, runtime.allocate(bytes, layout.place)?, layout))
+    }
+
+    /// The same for an operation that may be on another library's stream.
+    pub(crate) fn allocate_for(
+        runtime: &Arc<Runtime>,
+        foreign: Option<&Foreign>,
+        layout: Layout,
+    ) -> Result<Self> {
+        let on_gpu = foreign
+            .filter(|_| layout.place == Place::Device)
+            .and_then(|foreign| Some((foreign.device.cuda()?, &foreign.stream)));
+        let Some((cuda, stream)) = on_gpu else { return Self::allocate(runtime, layout) };
+        let bytes = layout.bytes::<T>()?;
+        let scratch = cuda.scratch(stream, bytes).map_err(|error| runtime.explain(error))?;
+        // SAFETY: it owns those bytes.
+        let memory = unsafe { runtime.heap.view(scratch.address, bytes, Box::new(scratch)) };
+        Ok(Self::over(runtime, Allocation::new(memory), layout))
     }
 
     /// `allocation` must be as large as the layout's `bytes`.

@@ -70,7 +70,9 @@ impl<T: Scalar> Buffer<T> {
 
     async fn read_slice(&self, chain: &Chain, first_row: usize, values: &mut [T]) -> Result<()> {
         if chain.is_capturing() {
-            return invalid("a graph cannot copy to a host slice: read its buffers after a replay");
+            return invalid(
+                "a graph cannot copy to a host slice, nor can another library's stream: read the buffer afterwards",
+            );
         }
         let span = self.span(first_row, values.len())?;
         let skipped = if values.is_empty() { 0 } else { first_row * self.columns() };

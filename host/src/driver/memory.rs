@@ -67,10 +67,22 @@ impl Heap {
         self.memory(address, bytes, Place::Device, Some(Mutex::new(Some(owner))))
     }
 
+    /// The same where dropping `owner` never blocks.
+    ///
+    /// # Safety
+    ///
+    /// As for [`adopt`](Self::adopt).
+    pub unsafe fn view(self: &Arc<Self>, address: u64, bytes: usize, owner: Box<dyn Any + Send>) -> Memory {
+        // SAFETY: the caller's promise.
+        let mut memory = unsafe { self.adopt(address, bytes, owner) };
+        memory.is_view = true;
+        memory
+    }
+
     fn memory(self: &Arc<Self>, address: u64, bytes: usize, place: Place, owner: Option<Owner>) -> Memory {
         self.allocations.fetch_add(1, Ordering::Relaxed);
         self.held_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
-        Memory { heap: self.clone(), address, bytes, place, owner }
+        Memory { heap: self.clone(), address, bytes, place, owner, is_view: false }
     }
 
     /// How many allocations have been made.
@@ -120,6 +132,7 @@ pub struct Memory {
     bytes: usize,
     place: Place,
     owner: Option<Owner>,
+    is_view: bool,
 }
 
 impl Memory {
@@ -241,6 +254,7 @@ impl Drop for Memory {
                 self.heap.driver.free(self.address, self.bytes, Place::Device)
             },
             (None, Place::Mapped) => lock(&self.heap.spare).push((self.bytes, self.address)),
+            (Some(_), _) if self.is_view => {}
             (Some(owner), _) => {
                 let (Some(owner), heap) = (lock(&owner).take(), self.heap.clone()) else { return };
                 // Its free may block until every kernel has ended. With no thread to be had, it does so here.

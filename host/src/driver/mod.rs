@@ -22,7 +22,7 @@ use crate::report::Inspect;
 use crate::{Error, Result};
 
 /// The size of a tensor map.
-const MAP_BYTES: usize = 128;
+pub const MAP_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -70,6 +70,8 @@ pub struct Launch {
     pub shape: Shape,
     /// Its parameters, which start with those of `control`.
     pub words: Vec<u32>,
+    /// The tensor maps that go with them, as many as `image` says.
+    pub maps: Vec<Option<TensorMap>>,
     pub control: Arc<dyn Abort>,
     /// Whether its blocks wait for each other. The driver then refuses a grid that cannot all run at once.
     pub is_cooperative: bool,
@@ -179,10 +181,10 @@ pub trait Driver: Any + Send + Sync {
 }
 
 /// Tells each form in which a kernel is compiled from every other.
-pub type Variant = ((usize, usize, usize), bool, bool);
+pub type Variant = ((usize, usize, usize), bool, bool, u32);
 
 pub fn variant(image: &Image) -> Variant {
-    (image.identity(), image.probes.tables != 0, image.probes.log != 0)
+    (image.identity(), image.probes.tables != 0, image.probes.log != 0, image.maps)
 }
 
 /// One of a driver's own objects, as what it is.

@@ -40,7 +40,7 @@ lists! {
 }
 
 /// `words` are those of the arguments, and `layouts` the encoder's.
-pub(super) fn pick<P, M>(
+pub(crate) fn pick<P, M>(
     runtime: &Runtime,
     all: &[Kernel<P, M>],
     words: &[u32],

@@ -11,3 +11,4 @@ pub use context::Context;
 pub use grid::{AutoGrid, Grid, LaunchConfig, Launchable, PerTile};
 pub use inputs::{Input, Inputs};
 pub use instances::Instances;
+pub(crate) use instances::pick;

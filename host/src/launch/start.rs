@@ -44,17 +44,22 @@ pub(super) async fn enqueue<P: Message, M, G: Grid<M>>(
 ) -> Result<()> {
     let purpose = if chain.is_capturing() { Purpose::Graph } else { Purpose::Launch };
     let (mut encoder, control) = (Encoder::new(runtime, purpose), chain.control(runtime)?);
+    encoder.foreign = chain.foreign(runtime)?;
     encoder.put(control.launch());
     let first = encoder.words.len();
     arguments.encode(&mut encoder)?;
     let image = pick(runtime, instances, &encoder.words[first..], encoder.layouts)?.image();
     let pieces = encoder.cut_outputs(&image, first)?;
-    let Encoder { words, mut accesses, couples_blocks, resets, tiles, .. } = encoder;
+    let Encoder { words, mut accesses, couples_blocks, resets, tiles, foreign, maps, .. } = encoder;
+    let image = match foreign {
+        Some(_) => image.with_maps(maps.len() as u32),
+        None => runtime.debugger.equip(image, &mut accesses),
+    };
 
     let (most, mut each) = (runtime.heap.driver.processors(), 1);
     if G::ASKS_FOR_ROOM && !couples_blocks {
-        let loaded = runtime.load(&image).await?;
-        each = runtime.heap.driver.occupancy(&loaded).map_err(|error| runtime.explain(error))?;
+        runtime.load(&image).await?;
+        each = runtime.heap.driver.occupancy(&image).map_err(|error| runtime.explain(error))?;
     }
     let shape = grid.shape(&image, Needs { tiles, pieces, room: most * each, couples_blocks })?;
     let blocks = grid::check(shape)?;
@@ -64,7 +69,6 @@ pub(super) async fn enqueue<P: Message, M, G: Grid<M>>(
         ));
     }
     let processors = if couples_blocks { blocks } else { 1 };
-    let image = runtime.debugger.equip(image, &mut accesses);
     let work = Work {
         accesses: &accesses,
         processors,
@@ -75,7 +79,7 @@ pub(super) async fn enqueue<P: Message, M, G: Grid<M>>(
     // SAFETY: the bound on `arguments` makes these words a `P`, the encoder noted all that they name, and the work holds that.
     let start = unsafe {
         let (lent, control) = (runtime.lend(&control, &accesses), control.clone());
-        start(&resets, Launch { image, shape, words, control, is_cooperative: couples_blocks, lent })
+        start(&resets, Launch { image, shape, words, maps, control, is_cooperative: couples_blocks, lent })
     };
     chain.enqueue(runtime, work, start).await.map(drop)
 }

@@ -3,11 +3,13 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use crate::driver::Control;
+use crate::driver::{Control, cuda};
 use crate::error::invalid;
 use crate::runtime::{Access, Audience, End, Issue, Mark, Outcome, Runtime, Work};
 use crate::sync::lock;
-use crate::{Policy, Result, Stream};
+use crate::{Device, Policy, Result, Stream};
+
+const ONE_DEVICE: &str = "an operation runs on one stream, so all its steps must be on that stream's device";
 
 #[derive(Clone)]
 pub(crate) struct Chain(Arc<Mutex<State>>);
@@ -22,11 +24,20 @@ struct State {
     joined: Vec<Tail>,
     /// Set if its commands are recorded for a graph.
     captured: Option<Captured>,
+    /// Set if they go to another library's stream.
+    foreign: Option<Foreign>,
     /// That of its launches, from the first on.
     control: Option<Arc<Control>>,
     audience: Arc<Audience>,
     /// Nobody waits for its end.
     is_unawaited: bool,
+}
+
+/// Another library's stream.
+#[derive(Clone)]
+pub(crate) struct Foreign {
+    pub device: Device,
+    pub stream: Arc<cuda::Stream>,
 }
 
 #[derive(Clone)]
@@ -86,8 +97,28 @@ impl Chain {
         chain
     }
 
+    pub fn on_foreign(foreign: Foreign) -> Self {
+        let chain = Self::new(None);
+        lock(&chain.0).foreign = Some(foreign);
+        chain
+    }
+
+    /// Whether its commands may be replayed and cannot be waited for, as in a graph and on another library's stream.
     pub fn is_capturing(&self) -> bool {
-        lock(&self.0).captured.is_some()
+        let state = lock(&self.0);
+        state.captured.is_some() || state.foreign.is_some()
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        lock(&self.0).foreign.is_some()
+    }
+
+    /// The stream that a step on `runtime` goes to, if that is another library's.
+    pub fn foreign(&self, runtime: &Arc<Runtime>) -> Result<Option<Foreign>> {
+        match &lock(&self.0).foreign {
+            Some(foreign) if !Arc::ptr_eq(&foreign.device.runtime, runtime) => invalid(ONE_DEVICE),
+            foreign => Ok(foreign.clone()),
+        }
     }
 
     pub fn is(&self, other: &Self) -> bool {
@@ -104,6 +135,11 @@ impl Chain {
         let mut state = lock(&self.0);
         let stream = match (&state.stream, &state.policy) {
             (Some(stream), _) => stream.clone(),
+            (None, _) if state.foreign.is_some() => {
+                return invalid(
+                    "this step needs a stream of ours, so it cannot be issued on another library's",
+                );
+            }
             (None, _) if state.captured.is_some() => Stream::capturing(runtime)?,
             (None, Some(policy)) => policy.next(),
             (None, None) => {
@@ -114,16 +150,17 @@ impl Chain {
             return invalid("this stream belongs to the capture of a graph, and takes no other operation");
         }
         if !Arc::ptr_eq(&stream.runtime, runtime) {
-            return invalid(
-                "an operation runs on one stream, so all its steps must be on that stream's device",
-            );
+            return invalid(ONE_DEVICE);
         }
         Ok(state.stream.get_or_insert(stream).clone())
     }
 
     /// The control record for its launches.
-    pub fn control(&self, runtime: &Runtime) -> Result<Arc<Control>> {
+    pub fn control(&self, runtime: &Arc<Runtime>) -> Result<Arc<Control>> {
         let mut state = lock(&self.0);
+        if state.foreign.is_some() {
+            return runtime.unread_control();
+        }
         let control = state.control.clone().map_or_else(|| runtime.control(), Ok)?;
         Ok(state.control.insert(control).clone())
     }
@@ -135,6 +172,9 @@ impl Chain {
         work: Work<'_>,
         issue: impl Issue,
     ) -> Result<Option<Mark>> {
+        if let Some(Foreign { stream, .. }) = self.foreign(runtime)? {
+            return runtime.enqueue_unread(&*stream, work, issue).await.map(|()| None);
+        }
         let (stream, is_capturing) = (self.stream(runtime)?, self.is_capturing());
         let (last, audience, is_unawaited) = {
             let state = lock(&self.0);

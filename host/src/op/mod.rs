@@ -2,6 +2,7 @@
 
 mod chain;
 mod graph;
+mod issue;
 mod shared;
 mod stream;
 mod time;
@@ -11,9 +12,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-pub(crate) use chain::Chain;
+pub(crate) use chain::{Chain, Foreign};
 use futures_util::future::BoxFuture;
 pub use graph::Graph;
+pub use issue::is_issued;
 pub use shared::SharedOp;
 pub use stream::{Policy, Stream};
 pub(crate) use time::Saved;

@@ -7,7 +7,7 @@ use gpu_executor_sim::WarpState;
 use crate::Result;
 
 /// Looks into a device while its kernels run.
-pub trait Inspect {
+pub trait Inspect: Sync {
     /// The tables of the warps that keep one and are running.
     fn snapshot(&self) -> Result<Vec<WarpState>>;
 

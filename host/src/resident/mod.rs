@@ -23,13 +23,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use gpu_executor::{Answer, Kernel, Message, Requests, Share, abi};
+use gpu_executor::{Answer, Message, Requests, Share, abi};
 
-use crate::argument::{Encoder, Purpose, shapes};
+use crate::argument::{Encoder, Purpose};
 use crate::driver::Place;
 use crate::error::invalid;
+use crate::launch::pick;
 use crate::runtime::{Allocation, End, Guest};
-use crate::{Argument, Device, Error, Result};
+use crate::{Argument, Device, Error, Instances, Result};
 
 /// The rings of all blocks are addressed in words, by 32 bits.
 const MAX_PAYLOAD_BYTES: u64 = 1 << 32;
@@ -53,17 +54,21 @@ pub struct Resident<Q, A> {
 impl Device {
     /// Loads `kernel` and readies it to serve. The first call launches it.
     ///
-    /// It starts from the top each time it returns, with these `arguments`: buffers among them are its state.
+    /// It starts from the top each time it returns, with these `arguments`: buffers among them are its state. Of several instances
+    /// it takes the first that fits, as a launch does.
     pub async fn resident<P: Message, Q: Message, A: Answer>(
         &self,
-        kernel: Kernel<P, Share<Requests<Q, A>>>,
+        kernel: impl Instances<P, Share<Requests<Q, A>>>,
         mut arguments: impl Argument<P::Wire> + Send + Sync + 'static,
         serving: Serving,
     ) -> Result<Resident<Q, A>> {
-        let (runtime, image, most) = (&self.runtime, kernel.image(), self.processors());
+        let (runtime, most) = (&self.runtime, self.processors());
+        let mut encoder = Encoder::new(runtime, Purpose::Resident);
+        arguments.encode(&mut encoder)?;
+        let image = pick(runtime, kernel.all(), &encoder.words, encoder.layouts)?.image();
+        encoder.cut_outputs(&image, 0)?;
         let (name, blocks, payload) =
             (image.name, serving.block_limit().unwrap_or(most), serving.payload_bytes);
-        runtime.check_room(&image)?;
         if image.paired {
             return invalid(format!("`{name}` has a paired pipe, so it cannot be resident: launch it"));
         }
@@ -84,22 +89,19 @@ impl Device {
             .map_err(|error| runtime.explain(error))?;
         memory.clear();
         let memory = Allocation::new(memory);
-        let mut encoder = Encoder::new(runtime, Purpose::Resident);
+        let own = encoder.words.len();
         encoder.put_words(&memory, blocks * layout.words(), true)?;
         encoder.put(layout.payload);
-        let first = encoder.words.len();
-        arguments.encode(&mut encoder)?;
-        shapes::check(&image, &encoder.words[first..])?;
-        encoder.cut_outputs(&image, first)?;
+        encoder.words.rotate_left(own);
         // It answers before its own outcome is known, so that of its arguments must be known first.
         for access in encoder.accesses.iter().filter(|access| access.doubt().is_some()) {
             access.on_host(runtime, |_| ()).await?;
         }
 
-        runtime.load(&image).await?;
+        runtime.load(&runtime.debugger.equip(image, &mut Vec::new())).await?;
         let rings = Rings::new(memory, layout, blocks, name).holding(serving.unread_items);
         // SAFETY: the words are the rings and then a `P`, and the encoder noted all that they name.
-        let service = unsafe { Service::start(runtime, (image, serving), encoder, rings) }?;
+        let service = unsafe { Service::start(runtime, (image, serving.on(self)), encoder, rings) }?;
         Ok(Resident {
             handle: Handle { runtime: runtime.clone(), service, waiting: Arc::default() },
             _arguments: Box::new(arguments),

@@ -1,13 +1,14 @@
 //! When a resident kernel comes and goes.
 //!
 //! While a kernel runs, some driver calls wait for it, and it takes up SMs. So it leaves when it is
-//! idle, when another kernel needs the room, and after a longest stay, and the next call launches it again.
+//! idle, when another kernel needs the room, and after a longest stay. The next call launches it again, and after a longest
+//! stay so does the reactor, if that is first.
 //! The host decides, and says so through the rings, so every block leaves at the same point.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use gpu_executor::Message;
@@ -26,8 +27,11 @@ use crate::runtime::{
 use crate::sync::{lock, sleep, spawn};
 use crate::{Error, Result, Serving};
 
-/// How often the reactor looks at a kernel for which nobody depends on it.
+/// How often the reactor looks at a kernel for which nobody depends on it. So does its keeper while it is away, in case a launch
+/// does not return until the kernel has left, as under a profiler.
 const DOZING: Duration = Duration::from_millis(100);
+/// How soon the reactor looks again at one that is to return.
+const RENEWING: Duration = Duration::from_micros(50);
 /// A kernel leaves early once it alone keeps this much memory of dropped buffers, counting a page for each.
 const MAX_KEPT_BYTES: usize = 64 << 20;
 
@@ -63,6 +67,8 @@ pub struct Service {
 struct State {
     /// From just before its launch until it has been seen to end.
     stay: Option<Stay>,
+    /// Its last stay was ended only by its length.
+    is_wanted: bool,
     /// Its handle has been dropped.
     is_dropped: bool,
     /// The chunks of payloads that a stay has been sent, or may be.
@@ -97,7 +103,7 @@ impl Service {
     ///
     /// The encoder's words must be the kernel's arguments, with `rings` as its requests.
     pub(super) unsafe fn start(
-        runtime: &Runtime,
+        runtime: &Arc<Runtime>,
         (image, limits): (Image, Serving),
         Encoder { words, accesses, resets, .. }: Encoder,
         rings: Rings<Arc<Allocation>>,
@@ -122,8 +128,8 @@ impl Service {
             state: Mutex::default(),
             keeper: Condvar::new(),
         });
-        let kept = service.clone();
-        spawn("gpu-keeper", move || kept.keep())?;
+        let (kept, watched) = (service.clone(), Arc::downgrade(runtime));
+        spawn("gpu-keeper", move || kept.keep(&watched))?;
         runtime.add_service(service.clone());
         Ok(service)
     }
@@ -134,7 +140,8 @@ impl Service {
 
     /// The same, but it finishes long requests too. Gives the end of its stay.
     pub(super) fn drain(&self) -> Option<End> {
-        let state = lock(&self.state);
+        let mut state = lock(&self.state);
+        state.is_wanted = false;
         self.close(false);
         state.stay.as_ref().map(|stay| End::Mark(stay.end.clone()))
     }
@@ -191,9 +198,18 @@ impl Service {
             }
             return Ok((!send()).then(|| End::Mark(stay.end.clone())));
         }
+        self.launch(runtime, order, Some((accesses, &send)))
+    }
 
+    /// Begins a stay, of which there is none: for a request's memory and what sends it, or else if one is still wanted. A caller waits meanwhile, so all that can come later is left to the reactor.
+    fn launch(
+        self: &Arc<Self>,
+        runtime: &Arc<Runtime>,
+        order: &mut Order,
+        request: Option<(&[Access], &dyn Fn() -> bool)>,
+    ) -> Result<Option<End>> {
         self.healthy()?;
-        let blocks = self.rings.blocks();
+        let (blocks, allocations) = (self.rings.blocks(), runtime.heap.allocations());
         let mut own = self.accesses.clone();
         let image = runtime.debugger.equip(self.image, &mut own);
         let guest: Arc<dyn Guest> = self.clone();
@@ -208,11 +224,15 @@ impl Service {
             return Ok(Some(blocker));
         }
         let control = runtime.control()?;
+        // From here on it is locked, so whoever has it leave either prevents this stay or finds it.
+        let mut state = lock(&self.state);
+        let Some((accesses, send)) = request.or(state.is_wanted.then_some((&[], &|| true))) else {
+            return Ok(None);
+        };
         let outcome = Outcome::new(&self.audience, Some(control.clone()), Vec::new());
         let end = order.advance(&self.stream, &own, &outcome);
         // SAFETY: the stream holds these until the stay's end.
         let lent = unsafe { runtime.lend(&control, &own) };
-        let mut state = lock(&self.state);
         let mut stay = Stay {
             start: Instant::now(),
             end: end.clone(),
@@ -225,29 +245,60 @@ impl Service {
         };
         state.chunks.iter().for_each(|chunk| stay.lend(&chunk.access(false)));
         stay.hold(accesses);
-        state.stay = Some(stay);
+        (state.stay, state.is_wanted) = (Some(stay), false);
         self.rings.open();
         // Before anybody can dismiss it, so that every stay serves a request however short it is.
         assert!(send(), "rings close only under the state's lock");
         if self.is_shut.load(Relaxed) {
             self.close(false);
+        } else if self.limits.stay().is_zero() {
+            self.close(true);
         }
         drop(state);
-        self.keeper.notify_one();
 
         let mut words = Vec::with_capacity(4 + self.arguments.len());
         control.launch().encode(&mut |word| words.push(word));
         words.extend(&self.arguments);
-        let launch = Launch { image, shape: image.shape(blocks), words, control, is_cooperative: true, lent };
+        let launch = Launch {
+            image,
+            shape: image.shape(blocks),
+            words,
+            maps: Vec::new(),
+            control,
+            is_cooperative: true,
+            lent,
+        };
         // SAFETY: promised when the service was made, and each reset is among its accesses.
         let start = unsafe { start(&self.resets, launch) };
         if let Err(error) = order.enqueue(runtime, (&end, &outcome), work, start) {
             self.rings.abandon(&error);
         }
+        // Under the lock, or the keeper could miss it.
+        let state = lock(&self.state);
         self.launches.fetch_add(1, Relaxed);
-        // If that fails the device is lost, which the caller hears when it waits.
-        let _ = order.signal(runtime, &self.stream);
+        drop(state);
+        self.keeper.notify_one();
         Ok(None)
+    }
+
+    /// Has the stream tell when the stay ends, and begins the next if that is wanted and takes nobody's room.
+    fn renew(self: &Arc<Self>, runtime: &Arc<Runtime>) {
+        let is_due =
+            |state: &State| state.stay.as_ref().map_or(state.is_wanted, |stay| !stay.end.is_signalled());
+        let Some(mut order) = is_due(&lock(&self.state)).then(|| runtime.try_order()).flatten() else {
+            return;
+        };
+        // If either call fails the device is lost, which the next caller hears.
+        if lock(&self.state).stay.is_none() {
+            if order.processors_taken() + self.rings.blocks() <= runtime.heap.driver.processors() {
+                let _ = self.launch(runtime, &mut order, None);
+            }
+            let mut state = lock(&self.state);
+            state.is_wanted &= state.stay.is_some();
+        }
+        if !self.stream.tail().is_signalled() {
+            let _ = order.signal(runtime, &self.stream);
+        }
     }
 
     /// Whether a stream has come to its launch, which until then waits for other kernels.
@@ -261,24 +312,21 @@ impl Service {
         self.keeper.notify_one();
     }
 
-    /// The keeper's thread.
-    fn keep(&self) {
-        let (mut state, mut seen) = (lock(&self.state), (0, Instant::now()));
-        while !state.is_dropped {
-            let pause = state.stay.as_ref().filter(|_| self.is_present()).and_then(|stay| {
-                let (counts, now) = (self.rings.counts(), Instant::now());
-                if counts.sent != seen.0 || counts.in_flight > 0 {
-                    seen = (counts.sent, now);
-                }
-                let Serving { idle, longest_stay, .. } = self.limits;
-                let left =
-                    longest_stay.saturating_sub(now - stay.start).min(idle.saturating_sub(now - seen.1));
-                if left.is_zero() {
-                    self.rings.close(true);
-                }
-                // A request tells it nothing, so it looks a few times for one.
-                (!left.is_zero()).then(|| left.min(idle / 4))
-            });
+    /// The keeper's thread. It wakes the reactor for each new stay.
+    fn keep(&self, runtime: &Weak<Runtime>) {
+        let (mut state, mut seen, mut launches) = (lock(&self.state), (0, Instant::now()), 0);
+        loop {
+            if launches != self.launches.load(Relaxed) {
+                launches = self.launches.load(Relaxed);
+                drop(state);
+                runtime.upgrade().iter().for_each(|runtime| runtime.poke(false));
+                state = lock(&self.state);
+                continue;
+            }
+            if state.is_dropped {
+                return;
+            }
+            let pause = self.close_if_due(&mut state, &mut seen).unwrap_or(DOZING);
             // A stream that waits for room cannot pause. The reactor would make room, but the driver may be holding it
             // up until this very kernel has left.
             let is_leaving =
@@ -286,8 +334,25 @@ impl Service {
             if is_leaving {
                 self.rings.collect_all();
             }
-            state = sleep(&self.keeper, state, if is_leaving { Some(RELAXED) } else { pause });
+            state = sleep(&self.keeper, state, Some(if is_leaving { RELAXED } else { pause }));
         }
+    }
+
+    /// `seen` is the count of requests, and when that last changed. Gives how soon to look again, if it stays.
+    fn close_if_due(&self, state: &mut State, seen: &mut (u64, Instant)) -> Option<Duration> {
+        let start = state.stay.as_ref().filter(|_| self.is_present())?.start;
+        let (counts, now, idle) = (self.rings.counts(), Instant::now(), self.limits.idle);
+        if counts.sent != seen.0 || counts.in_flight > 0 {
+            *seen = (counts.sent, now);
+        }
+        let until_idle = idle.saturating_sub(now - seen.1);
+        let left = self.limits.stay().saturating_sub(now - start).min(until_idle);
+        if left.is_zero() {
+            self.rings.close(true);
+            state.is_wanted = !until_idle.is_zero();
+        }
+        // A request tells it nothing, so it looks a few times for one.
+        (!left.is_zero()).then(|| left.min(idle / 4))
     }
 }
 
@@ -313,7 +378,8 @@ impl Guest for Service {
     }
 
     fn dismiss(&self) {
-        let _state = lock(&self.state);
+        let mut state = lock(&self.state);
+        state.is_wanted = false;
         self.close(true);
     }
 
@@ -325,6 +391,7 @@ impl Guest for Service {
         let mut state = lock(&self.state);
         let Some(stay) = state.stay.take_if(|stay| stay.end.is_done()) else { return };
         let failure = stay.outcome.settle();
+        state.is_wanted &= failure.is_none();
         if let Some(panic @ Error::Panic(_)) = &failure {
             self.panic.get_or_init(|| panic.clone());
         }
@@ -340,7 +407,8 @@ impl Guest for Service {
         drop((state, unused));
     }
 
-    fn tend(&self) -> Option<Duration> {
+    fn tend(self: Arc<Self>, runtime: &Arc<Runtime>) -> Option<Duration> {
+        self.renew(runtime);
         self.rings.collect_all();
         self.line.advance(self.rings.room());
         let state = lock(&self.state);
@@ -354,8 +422,15 @@ impl Guest for Service {
         }
         match &state.stay {
             _ if !self.line.is_empty() => Some(URGENT),
-            Some(_) if self.is_present() => Some(DOZING),
-            stay => stay.as_ref().map(|_| RELAXED),
+            None => state.is_wanted.then_some(RENEWING),
+            Some(stay) if !stay.end.is_signalled() => Some(RENEWING),
+            Some(stay) if self.is_present() => {
+                Some(self.limits.stay().saturating_sub(stay.start.elapsed()).clamp(RENEWING, DOZING))
+            }
+            Some(stay) if state.is_wanted => {
+                Some((stay.start.elapsed().saturating_sub(self.limits.stay()) / 4).clamp(RENEWING, RELAXED))
+            }
+            Some(_) => Some(RELAXED),
         }
     }
 }

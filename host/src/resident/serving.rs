@@ -1,6 +1,16 @@
 //! A resident kernel's settings, and its counters.
 
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use crate::Device;
+
+/// The longest stay by default: on a GPU, and on the simulator, where a request takes milliseconds.
+const STAY: (Duration, Duration) = (Duration::from_millis(3), Duration::from_secs(1));
+
+/// Whether the driver returns from a launch only when the kernel has ended.
+static LAUNCHES_BLOCK: LazyLock<bool> =
+    LazyLock::new(|| std::env::var("CUDA_LAUNCH_BLOCKING").is_ok_and(|value| value.trim().parse() == Ok(1)));
 
 /// How a resident kernel is run.
 ///
@@ -13,7 +23,7 @@ use std::time::Duration;
 pub struct Serving {
     blocks: Option<u32>,
     pub(crate) idle: Duration,
-    pub(crate) longest_stay: Duration,
+    longest_stay: Option<Duration>,
     pub(crate) payload_bytes: usize,
     pub(crate) unread_items: usize,
 }
@@ -24,7 +34,7 @@ impl Serving {
         Self {
             blocks: None,
             idle: Duration::from_millis(100),
-            longest_stay: Duration::from_secs(1),
+            longest_stay: None,
             payload_bytes: 4096,
             unread_items: 16,
         }
@@ -42,16 +52,30 @@ impl Serving {
         self.blocks
     }
 
-    /// Leaves after this long with no request. 100 ms by default.
+    /// Stays away after this long with no request, until the next. 100 ms by default.
     pub fn idle(self, idle: Duration) -> Self {
         Self { idle, ..self }
     }
 
-    /// Leaves after this long even under load. 1 s by default.
+    /// Leaves after this long even under load, and returns at once unless it is [idle](Self::idle). 3 ms by default, and 1 s
+    /// on the simulator. With zero, and under `CUDA_LAUNCH_BLOCKING=1`, it stays only for the request that has launched it.
     ///
-    /// Other libraries' frees and first launches wait until it does, so with no limit they can wait for ever.
+    /// Other libraries' synchronizations, frees and first launches wait until it leaves, so with no limit they can wait for ever.
     pub fn longest_stay(self, longest_stay: Duration) -> Self {
-        Self { longest_stay, ..self }
+        Self { longest_stay: Some(longest_stay), ..self }
+    }
+
+    /// With the stay that holds on this device.
+    pub(super) fn on(self, device: &Device) -> Self {
+        self.longest_stay(match self.longest_stay {
+            stay if device.is_simulated() => stay.unwrap_or(STAY.1),
+            _ if *LAUNCHES_BLOCK => Duration::ZERO,
+            _ => self.stay(),
+        })
+    }
+
+    pub(super) fn stay(self) -> Duration {
+        self.longest_stay.unwrap_or(STAY.0)
     }
 
     /// The room for the host slices of a request, and for a `Payload` answer. 4 KiB by default.

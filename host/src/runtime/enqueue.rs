@@ -66,14 +66,13 @@ pub unsafe fn start(resets: &[(Arc<Allocation>, u8)], launch: Launch) -> impl Is
 }
 
 impl Runtime {
-    /// Waits until a kernel has been compiled.
-    pub async fn load(self: &Arc<Self>, image: &Image) -> Result<Image> {
-        let equipped = self.debugger.equip(*image, &mut Vec::new());
-        let load = Work { processors: 1, image: Some(&equipped), ..Work::default() };
+    /// Waits until a kernel has been compiled, in this very form.
+    pub async fn load(self: &Arc<Self>, image: &Image) -> Result<()> {
+        let load = Work { processors: 1, image: Some(image), ..Work::default() };
         while let Some(blocker) = { self.order().blocker(self, load)? } {
             self.wait(&blocker).await?;
         }
-        Ok(equipped)
+        Ok(())
     }
 }
 
@@ -166,7 +165,7 @@ impl Order {
     }
 
     /// Has a resident kernel leave if they take every SM. One can leave no room there for even the smallest block.
-    fn make_gap(&self, runtime: &Runtime) {
+    pub(super) fn make_gap(&self, runtime: &Runtime) {
         let present = || {
             self.tenants.iter().filter(|tenant| {
                 !tenant.end.is_done() && tenant.service.as_ref().is_some_and(|service| service.is_present())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::StreamState;
+use super::{Runtime, StreamState};
 use crate::Error;
 
 pub trait Guest: Send + Sync {
@@ -19,7 +19,7 @@ pub trait Guest: Send + Sync {
 
     fn has_failed(&self) -> bool;
 
-    /// Tells it to leave, if it is there.
+    /// Tells it to leave, if it is there, and to stay away until it is called.
     fn dismiss(&self);
 
     /// Fetches the answers that have come.
@@ -29,5 +29,5 @@ pub trait Guest: Send + Sync {
     fn settle(&self, fault: Option<&Error>);
 
     /// The reactor's work for it. Gives how soon it wants more.
-    fn tend(&self) -> Option<Duration>;
+    fn tend(self: Arc<Self>, runtime: &Arc<Runtime>) -> Option<Duration>;
 }

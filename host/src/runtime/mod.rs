@@ -3,7 +3,7 @@
 //! | Who | Does | May block in the driver |
 //! |---|---|---|
 //! | A future | Gives work to a stream under the [`Order`], or a request to a ring, and looks for its end | Yes, but for a request to a kernel that is present only to get more memory for payloads |
-//! | The reactor | Wakes futures that stopped looking, frees what is finished with, and finds faults | Yes |
+//! | The reactor | Wakes futures that stopped looking, frees what is finished with, renews stays, and finds faults | Yes |
 //! | A resident kernel's keeper | Tells it when to leave, and takes its items until it has | Never, so every such block ends |
 //! | The watchdog | Ends kernels that have passed the deadline | Never |
 
@@ -21,6 +21,7 @@ mod reactor;
 mod recording;
 mod stream;
 mod tally;
+mod unread;
 mod wait;
 
 pub use allocation::{Access, Allocation};
@@ -37,6 +38,7 @@ pub use reactor::{RELAXED, URGENT};
 pub use recording::{HostSpan, Recording};
 pub use stream::{Mark, StreamState};
 pub use tally::{Counted, Tally};
+use unread::{Unread, WATCHING};
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -67,6 +69,7 @@ pub struct Runtime {
     pub heap: Arc<Heap>,
     pub log: Log,
     controls: Controls,
+    unread: OnceLock<Unread>,
     /// How many aborts there have been, and what the last made work fail with.
     aborts: (AtomicU64, Mutex<Error>),
     /// The ends of the launches that have panicked and still run, and since when that is known.
@@ -90,6 +93,7 @@ impl Runtime {
         let log = Log::new(&heap)?;
         let runtime = Arc::new(Self {
             controls: Controls::new(&heap, log.record.address())?,
+            unread: OnceLock::new(),
             log,
             aborts: (AtomicU64::new(0), Mutex::new(Error::Aborted)),
             draining: Mutex::default(),
@@ -110,6 +114,11 @@ impl Runtime {
 
     pub fn order(&self) -> MutexGuard<'_, Order> {
         lock(&self.order)
+    }
+
+    /// The same for the reactor, which must not wait for it.
+    pub fn try_order(&self) -> Option<MutexGuard<'_, Order>> {
+        self.order.try_lock().ok()
     }
 
     pub fn healthy(&self) -> Result<()> {
@@ -285,6 +294,7 @@ impl Runtime {
     fn look_for_fault(&self, stream: &StreamState) {
         if let Some(error) = stream.raw.failure() {
             self.log.drain();
+            self.look_for_unread();
             // On a GPU, a panic that has trapped shows only as a fault.
             let trapped = || {
                 self.streams().iter().find_map(Self::panicked).filter(|_| matches!(error, Error::Fault(_)))
@@ -297,7 +307,7 @@ impl Runtime {
     }
 
     /// The reactor's work. `times` are when it last had any, and when it last asked the driver about faults.
-    fn round(&self, poked: bool, times: &mut (Instant, Instant)) -> Option<Duration> {
+    fn round(self: &Arc<Self>, poked: bool, times: &mut (Instant, Instant)) -> Option<Duration> {
         let Some(_permit) = exit::permit() else { return Some(LINGER) };
         let (now, services) = (Instant::now(), self.services());
         let busy: Vec<_> = self.streams().into_iter().filter(|stream| stream.is_busy()).collect();
@@ -308,22 +318,23 @@ impl Runtime {
             times.1 = now;
         }
         self.log.drain();
+        self.look_for_unread();
         self.retire();
 
         let stays = services.iter().filter(|service| service.stream().is_busy()).count();
         if poked || busy.len() > stays {
             times.0 = now;
         }
-        let pauses = services.iter().filter_map(|service| service.tend());
+        let pauses = services.iter().filter_map(|service| service.clone().tend(self));
         let pause = pauses.chain((now - times.0 < LINGER).then_some(RELAXED)).min();
         drop((busy, services));
         self.forget_unused(pause.is_none());
-        pause
+        pause.into_iter().chain(self.unread.get().map(|_| WATCHING)).min()
     }
 
     fn forget_unused(&self, is_idle: bool) {
         // The free waits for every kernel, and a kernel may wait for the reactor. So none may be running.
-        if let Ok(mut order) = self.order.try_lock()
+        if let Some(mut order) = self.try_order()
             && order.forget_ended()
             && is_idle
             && self.heap.spare_bytes() > SPARE_BYTES

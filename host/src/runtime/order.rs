@@ -53,6 +53,11 @@ impl Order {
         self.tenants.iter().flat_map(|tenant| &tenant.service).for_each(|service| service.dismiss());
     }
 
+    /// How many SMs the tenants take that have not ended.
+    pub fn processors_taken(&self) -> u32 {
+        self.tenants.iter().filter(|tenant| !tenant.end.is_done()).map(|tenant| tenant.processors).sum()
+    }
+
     /// Tells whether that was all of them.
     pub(super) fn forget_ended(&mut self) -> bool {
         self.tenants.retain(|tenant| !tenant.end.is_done());

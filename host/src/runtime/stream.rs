@@ -144,7 +144,7 @@ impl Mark {
     }
 
     /// Whether it will be seen to be done with nothing more asked of the stream.
-    pub(super) fn is_signalled(&self) -> bool {
+    pub fn is_signalled(&self) -> bool {
         self.stream.signalled.load(Relaxed) >= self.number
     }
 

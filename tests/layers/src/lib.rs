@@ -11,7 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each crate's folders and files, from the bottom up. One that is not named is above them all.
-const CRATES: [(&str, &[&str]); 9] = [
+const CRATES: [(&str, &[&str]); 11] = [
     ("gpu-executor", &["raw", "task", "memory", "pipe", "tile"]),
     ("gpu-executor/abi", &[]),
     ("gpu-executor/build", &[]),
@@ -35,7 +35,9 @@ const CRATES: [(&str, &[&str]); 9] = [
             "resident",
         ],
     ),
+    ("host/bind", &[]),
     ("host/models", &[]),
+    ("host/python", &[]),
 ];
 
 fn faults(folder: &Path, layers: &[&str]) -> Vec<String> {

@@ -111,3 +111,20 @@ fn the_callers_capture_mode_is_put_back() {
         assert_eq!(mode, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL);
     });
 }
+
+/// For the CUDA runtime, that says which GPU its user has picked.
+#[test]
+fn the_callers_context_is_put_back() {
+    with_stand_in(&[(&[], "")], |_| {
+        let (theirs, mut current) = (std::ptr::without_provenance_mut(2), std::ptr::null_mut());
+        // SAFETY: the stand-in only keeps the number, and runs nothing.
+        unsafe {
+            sys::cuCtxSetCurrent(theirs);
+            let device = Device::gpu(0).unwrap();
+            device.launch(panics(), 1, (1, 0)).sync().unwrap();
+            device.issue(0, device.launch(chain_in_place(), 1, (device.exchange((64, 64)),))).unwrap();
+            sys::cuCtxGetCurrent(&mut current);
+        }
+        assert_eq!(current, theirs);
+    });
+}

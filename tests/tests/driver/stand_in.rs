@@ -7,6 +7,7 @@ const RELAXED: i32 = 2;
 
 thread_local! {
     static CAPTURE_MODE: Cell<i32> = const { Cell::new(0) };
+    static CONTEXT: Cell<usize> = const { Cell::new(0) };
 }
 
 fn setting(name: &str, usual: i32) -> i32 {
@@ -19,6 +20,7 @@ macro_rules! calls {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> i32 {
             assert_eq!(CAPTURE_MODE.get(), RELAXED, "{} was called in the wrong mode", stringify!($name));
+            assert!(CONTEXT.get() == 1 || stringify!($name).starts_with("cuDevice"), "{} was called in another context", stringify!($name));
             $body
         }
     )*};
@@ -29,7 +31,7 @@ macro_rules! idle_calls {
 }
 
 idle_calls! {
-    cuDeviceGet cuDevicePrimaryCtxRetain cuCtxSetCurrent cuStreamCreate cuStreamCreateWithPriority cuStreamQuery
+    cuDeviceGet cuStreamCreate cuStreamCreateWithPriority cuStreamQuery
     cuStreamSynchronize cuStreamWaitEvent cuStreamDestroy_v2 cuEventCreate cuEventRecord cuEventDestroy_v2 cuMemPoolCreate
     cuMemPoolSetAttribute cuMemPoolTrimTo cuMemFreeAsync cuMemFreeHost cuMemsetD8Async cuMemcpyHtoDAsync_v2
     cuModuleGetFunction cuFuncSetAttribute cuTensorMapEncodeTiled
@@ -51,6 +53,7 @@ fn allocate(address: &mut u64, bytes: usize) -> i32 {
 }
 
 calls! {
+    cuDevicePrimaryCtxRetain(context: &mut usize) { *context = 1; 0 }
     cuDeviceGetCount(count: &mut i32) { *count = setting("COUNT", 1); 0 }
     cuDeviceGetName(name: &mut [u8; 5]) { *name = *b"Fake\0"; 0 }
     cuDeviceGetAttribute(value: &mut i32, which: i32) {
@@ -95,6 +98,18 @@ calls! {
 #[unsafe(no_mangle)]
 extern "C" fn cuThreadExchangeStreamCaptureMode(mode: &mut i32) -> i32 {
     *mode = CAPTURE_MODE.replace(*mode);
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxGetCurrent(context: &mut usize) -> i32 {
+    *context = CONTEXT.get();
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxSetCurrent(context: usize) -> i32 {
+    CONTEXT.set(context);
     0
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use gpu_executor::abi::Image;
 use gpu_executor::{ColumnMajor, RowMajor, bf16, f16};
-use gpu_executor_ptx::{instrument, lower};
+use gpu_executor_ptx::{instrument, lower, pass_maps};
 use gpu_kernels::gemm::gemm;
 
 /// What ptxas has to say of the kernel.
@@ -40,6 +40,18 @@ fn kernels_of_every_kind_assemble() {
 fn a_traced_gemm_keeps_its_tensor_cores_busy() {
     let log = assemble(gemm::<bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2>().image(), false, true);
     assert!(!log.contains("serialized") && log.contains(" 0 bytes spill stores"), "{log}");
+}
+
+#[test]
+#[ignore = "`cargo xtask check-kernels` runs it, with ptxas"]
+fn so_do_kernels_whose_tensor_maps_are_parameters() {
+    for image in [
+        gemm::<bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2>().image(),
+        gpu_kernels::experts::experts::<bf16, 256, 4>().image(),
+    ] {
+        let log = ptxas(image.name, &pass_maps(&image.ptx.unwrap().text(), 6).unwrap().unwrap(), "sm_90a");
+        assert!(!log.contains("serialized") && log.contains(" 0 bytes spill stores"), "{log}");
+    }
 }
 
 /// Between them they have every instruction that is replaced.

@@ -49,7 +49,7 @@ pub fn instrument(ptx: &str, probes: &Probes) -> Result<String> {
         }
         function.body = Some(writer.end());
     }
-    check::module(&module, &["kernel", "argument", "start", "portable", "step"])?;
+    check::module(&module, &["kernel", "argument", "start", "portable", "step", "map"])?;
     Ok(module.to_string())
 }
 

@@ -61,14 +61,7 @@ fn extract(kernel: &Function, all: &Module, by_name: &Items) -> Result<Kernel> {
         )));
     }
     module.items.iter_mut().try_for_each(|item| targets.rewrite(item))?;
-    let has =
-        |opcode| module.functions().flat_map(Function::statements).any(|statement| statement.is(opcode));
-    let (multiplies, uses_maps) = (
-        has("wgmma.mma_async"),
-        has("cp.async.bulk.tensor")
-            || has("cp.reduce.async.bulk.tensor")
-            || has("cp.async.bulk.prefetch.tensor"),
-    );
+    let (multiplies, uses_maps) = (module.functions().any(Function::multiplies), module.uses_maps());
     let tails = ends::Tails::of(&module, &note);
     for function in module.functions_mut() {
         leave::exits(function, &note, false);

@@ -288,3 +288,8 @@ pub fn fence_shared() {
 pub fn fence_global() {
     machine::with(|machine| machine.check(|races| races.fence_proxy(Space::Global)));
 }
+
+#[inline]
+pub fn locate_map(map: u64) -> u64 {
+    map
+}

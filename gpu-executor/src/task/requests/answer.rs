@@ -2,6 +2,8 @@
 
 use core::marker::PhantomData;
 
+#[cfg(not(target_arch = "nvptx64"))]
+use crate::raw::form::Form;
 use crate::raw::message;
 use crate::{Message, Plain, Scalar};
 
@@ -29,6 +31,15 @@ pub trait Answer: Sealed + 'static {
     #[cfg(not(target_arch = "nvptx64"))]
     #[doc(hidden)]
     unsafe fn receive(words: &[u32]) -> Self::Received;
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    #[doc(hidden)]
+    fn outline(form: &mut Form);
+
+    /// The words of a plain value, or the numbers of a payload.
+    #[cfg(not(target_arch = "nvptx64"))]
+    #[doc(hidden)]
+    fn to_bytes(received: Self::Received) -> std::vec::Vec<u8>;
 }
 
 pub trait Sealed {}
@@ -47,6 +58,18 @@ impl<A: Plain> Answer for A {
         // SAFETY: the caller's promise, and a plain value names no memory.
         unsafe { message::read(|index| words[index as usize]) }
     }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn outline(form: &mut Form) {
+        <A as Message>::outline(form);
+    }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn to_bytes(received: A) -> std::vec::Vec<u8> {
+        let mut bytes = std::vec::Vec::new();
+        received.encode(&mut |word| bytes.extend(word.to_le_bytes()));
+        bytes
+    }
 }
 
 impl<T: Scalar> Sealed for Payload<T> {}
@@ -62,5 +85,15 @@ impl<T: Scalar> Answer for Payload<T> {
     unsafe fn receive(words: &[u32]) -> Self::Received {
         let bytes: &[u8] = &bytemuck::cast_slice(&words[1..])[..words[0] as usize];
         bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect()
+    }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn outline(form: &mut Form) {
+        <T as Message>::outline(form);
+    }
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    fn to_bytes(received: Self::Received) -> std::vec::Vec<u8> {
+        bytemuck::cast_slice(&received).to_vec()
     }
 }

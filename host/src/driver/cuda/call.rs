@@ -44,6 +44,36 @@ impl Drop for Relaxed {
     }
 }
 
+/// While this lives a context is current on this thread. Then the one before is again, since for the CUDA runtime that says
+/// which GPU its user has picked.
+pub struct Entered(sys::CUcontext);
+
+impl Entered {
+    /// # Safety
+    ///
+    /// `context` must never be released.
+    pub unsafe fn new(context: sys::CUcontext) -> Result<Self> {
+        let mut before = std::ptr::null_mut();
+        // SAFETY: the caller's promise, and the pointer is to a local.
+        unsafe {
+            check("cuCtxGetCurrent", sys::cuCtxGetCurrent(&mut before))?;
+            if before == context {
+                return Ok(Self(std::ptr::null_mut()));
+            }
+            check("cuCtxSetCurrent", sys::cuCtxSetCurrent(context)).map(|()| Self(before))
+        }
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        if !self.0.is_null() {
+            // SAFETY: it was current on this thread.
+            unsafe { sys::cuCtxSetCurrent(self.0) };
+        }
+    }
+}
+
 pub fn check(call: &'static str, result: CUresult) -> Result<()> {
     if result == CUresult::CUDA_SUCCESS {
         Ok(())

@@ -16,7 +16,7 @@ pub struct Event {
 
 impl Event {
     pub fn new(context: Arc<Context>) -> Result<Self> {
-        context.enter()?;
+        let _entered = context.enter()?;
         let mut raw = null_mut();
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuEventCreate(&mut raw, sys::CUevent_flags::CU_EVENT_DEFAULT as u32)) }?;
@@ -24,7 +24,7 @@ impl Event {
     }
 
     pub fn until(&self, later: &Self) -> Result<Duration> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         let mut milliseconds = 0.0;
         // SAFETY: both are live, and the pointer is to a local.
         unsafe {
@@ -37,7 +37,7 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        let _ = self.context.enter();
+        let _entered = self.context.enter();
         // SAFETY: the handle is ours, and the driver keeps it until a stream has passed it.
         unsafe { ask!(cuEventDestroy_v2(self.raw.0)) };
     }

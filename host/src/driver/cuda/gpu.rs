@@ -7,16 +7,18 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 
 use super::census::Census;
-use super::{Context, Handle, Stream, check};
+use super::{Context, Entered, Handle, Stream, check};
 use crate::{Error, Result};
 
 /// The first driver that takes PTX 8.4.
 const OLDEST_DRIVER: i32 = 12040;
+/// `cudarc` has no way to ask for these where another crate has it link them.
+const LIBRARIES: [&str; 3] = ["libcuda.so", "libcuda.so.1", "nvcuda.dll"];
 
 /// Starts the driver, and gives how many GPUs it has and its version.
 pub fn start() -> Result<(u32, String)> {
     // SAFETY: loading NVIDIA's library runs only its own initializers.
-    if !unsafe { sys::is_culib_present() } {
+    if LIBRARIES.iter().all(|&name| unsafe { libloading::Library::new(name) }.is_err()) {
         return Err(Error::Unavailable("no NVIDIA driver is installed (libcuda was not found)".into()));
     }
     let (mut version, mut count) = (0, 0);
@@ -108,7 +110,7 @@ impl Cuda {
                 attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as u32;
             let is_portable = portable || (major, minor) != (9, 0);
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
-            call!(cuCtxSetCurrent(context))?;
+            let _entered = Entered::new(context)?;
             let mut witness = null_mut();
             call!(cuStreamCreate(&mut witness, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
             let (raw, witness) = (Handle(context), Handle(witness));
@@ -146,9 +148,17 @@ impl Cuda {
         self.context.raw.0
     }
 
+    /// # Safety
+    ///
+    /// `handle` must be a stream of this GPU's primary context, or zero for the default one, and outlast the result.
+    pub unsafe fn borrow_stream(&self, handle: usize) -> Stream {
+        // SAFETY: the caller's promise.
+        unsafe { Stream::borrowed(self.context.clone(), handle as sys::CUstream) }
+    }
+
     /// Checks that an address is memory of this GPU.
     pub fn check_address(&self, address: u64) -> Result<()> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         let (attribute, mut ordinal) = (sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, -1);
         // SAFETY: the pointer is to a local of the attribute's type, and the address is only looked up.
         unsafe { ask!(cuPointerGetAttribute((&raw mut ordinal).cast(), attribute, address)) };

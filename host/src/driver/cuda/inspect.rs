@@ -90,7 +90,7 @@ impl Inspect for Cuda {
     }
 
     unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         // SAFETY: the driver checks the address, and the slice is borrowed until the copy has ended.
         unsafe {
             call!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, bytes.len(), self.chores.raw()))

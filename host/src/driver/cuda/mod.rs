@@ -7,9 +7,11 @@ mod context;
 mod event;
 mod gpu;
 mod inspect;
+mod map;
+mod scratch;
 mod stream;
 
-use call::{Handle, Relaxed, check, describe};
+use call::{Entered, Handle, Relaxed, check, describe};
 use context::Context;
 use event::Event;
 pub use gpu::{Cuda, start};
@@ -23,7 +25,7 @@ use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUresult};
 use gpu_executor::abi::Image;
-use gpu_executor_abi::{BOX_ROWS, BOX_WIDTH, TensorMap};
+use gpu_executor_abi::TensorMap;
 
 use super::{Driver, MAP_BYTES, Place, RawStream, Stamp, own};
 use crate::report::Inspect;
@@ -51,14 +53,7 @@ impl Driver for Cuda {
     }
 
     fn occupancy(&self, image: &Image) -> Result<u32> {
-        self.context.enter()?;
-        let (function, mut blocks) = (self.context.function(image)?, 0);
-        let (threads, shared) = (image.threads as i32, image.shared_bytes as usize);
-        // SAFETY: the pointer is to a local, and modules are never unloaded.
-        unsafe {
-            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, threads, shared))
-        }?;
-        Ok(blocks as u32)
+        Ok(self.context.function(image)?.occupancy)
     }
 
     fn stamp(&self) -> Result<Stamp> {
@@ -74,35 +69,24 @@ impl Driver for Cuda {
     }
 
     fn allocate(&self, bytes: usize, place: Place) -> Result<u64> {
-        self.context.enter()?;
-        let (mut address, mut host) = (0, null_mut());
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: the pointers are to locals.
-        unsafe {
-            let result = match place {
-                Place::Device => {
-                    ask!(cuMemAllocFromPoolAsync(&mut address, bytes, self.pool.0, self.chores.raw()))
-                }
-                Place::Mapped => ask!(cuMemHostAlloc(&mut host, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)),
-            };
-            match (result, place) {
-                (CUresult::CUDA_SUCCESS, Place::Device) => self.finish_chores().map(|()| address),
-                (CUresult::CUDA_SUCCESS, Place::Mapped) => Ok(host as u64),
-                (CUresult::CUDA_ERROR_OUT_OF_MEMORY, Place::Device) => {
-                    let free = call!(cuMemGetInfo_v2(&mut free, &mut total)).ok().map(|()| free as u64);
-                    Err(Error::OutOfMemory { memory: "GPU", needed: bytes as u64, free })
-                }
-                (CUresult::CUDA_ERROR_OUT_OF_MEMORY, Place::Mapped) => {
-                    Err(Error::OutOfMemory { memory: "host", needed: bytes as u64, free: None })
-                }
-                _ => Err(Error::Driver { call: "an allocation", reason: describe(result) }),
+        let _entered = self.context.enter()?;
+        if place == Place::Device {
+            let address = self.allocate_on(&self.chores, bytes)?;
+            return self.finish_chores().map(|()| address);
+        }
+        let mut host = null_mut();
+        // SAFETY: the pointer is to a local.
+        match unsafe { ask!(cuMemHostAlloc(&mut host, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP)) } {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                Err(Error::OutOfMemory { memory: "host", needed: bytes as u64, free: None })
             }
+            result => check("an allocation", result).map(|()| host as u64),
         }
     }
 
     unsafe fn free(&self, address: u64, _: usize, place: Place) {
         // SAFETY: the caller's promise. If a call fails, the context is lost and its memory with it.
-        let _ = self.context.enter().and_then(|()| unsafe {
+        let _ = self.context.enter().and_then(|_entered| unsafe {
             match place {
                 Place::Device => call!(cuMemFreeAsync(address, self.chores.raw())),
                 Place::Mapped => call!(cuMemFreeHost(address as *mut c_void)),
@@ -111,7 +95,7 @@ impl Driver for Cuda {
     }
 
     unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         // SAFETY: the caller's promise, and this waits for it.
         unsafe { call!(cuMemsetD8Async(address, 0, bytes, self.chores.raw())) }?;
         self.finish_chores()
@@ -119,42 +103,19 @@ impl Driver for Cuda {
 
     /// It waits for our frees alone: a wait for the whole context is illegal beside any capture.
     fn release_unused(&self) -> Result<()> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         self.finish_chores()?;
         // SAFETY: the pool is never destroyed.
         unsafe { call!(cuMemPoolTrimTo(self.pool.0, 0)) }
     }
 
     unsafe fn write_map(&self, to: u64, map: TensorMap) -> Result<()> {
-        self.context.enter()?;
-        let kind = match map.element_bytes {
-            1 => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT8,
-            2 => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT16,
-            _ => sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT32,
-        };
-        let [outer, inner] = map.planes.unwrap_or_default();
-        let size = [map.columns, map.rows, inner.0, outer.0].map(u64::from);
-        let (strides, box_size) =
-            ([map.stride_bytes, inner.1, outer.1], [BOX_WIDTH / map.element_bytes, BOX_ROWS, 1, 1]);
-        let mut encoded = std::mem::MaybeUninit::<sys::CUtensorMap>::zeroed();
-        // SAFETY: the arrays have the lengths that four dimensions need, and the caller owns `to`.
+        let _entered = self.context.enter()?;
+        let encoded = map::encode(map)?;
+        // SAFETY: the caller owns `to`, and this waits for the copy.
         unsafe {
-            call!(cuTensorMapEncodeTiled(
-                encoded.as_mut_ptr(),
-                kind,
-                if map.planes.is_some() { 4 } else { 2 },
-                map.address as *mut c_void,
-                size.as_ptr(),
-                strides.as_ptr(),
-                box_size.as_ptr(),
-                [1; 4].as_ptr(),
-                sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
-                sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B,
-                sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE,
-                sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-            ))?;
-            call!(cuMemcpyHtoDAsync_v2(to, encoded.as_ptr().cast(), MAP_BYTES, self.chores.raw()))?;
-        }
+            call!(cuMemcpyHtoDAsync_v2(to, (&raw const encoded).cast(), MAP_BYTES, self.chores.raw()))
+        }?;
         self.finish_chores()
     }
 
@@ -163,13 +124,12 @@ impl Driver for Cuda {
     }
 
     fn enter(&self) -> Result<Box<dyn Any>> {
-        self.context.enter()?;
-        Ok(Box::new(Relaxed::new()))
+        Ok(Box::new((self.context.enter()?, Relaxed::new())))
     }
 
     fn trap(&self) {
         // If that fails, the context is lost already.
-        let _ = self.context.enter().and_then(|()| self.census.launch(true));
+        let _ = self.context.enter().and_then(|_entered| self.census.launch(true));
     }
 
     fn tables(&self) -> Result<u64> {

@@ -8,22 +8,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use cudarc::driver::sys::{self, CUresult};
 use gpu_executor_abi::Shape;
 
-use super::{Context, Event, Handle, check, describe};
+use super::{Context, Event, Handle, check, describe, map};
 use crate::driver::{Command, Launch, RawStream, Recording, own};
 use crate::error::invalid;
 use crate::{Error, Result};
 
 pub struct Stream {
-    context: Arc<Context>,
+    pub(super) context: Arc<Context>,
     raw: Handle<sys::CUstream_st>,
-    /// Through which it follows other streams.
+    /// Through which it follows other streams. Null if it is another library's.
     event: Handle<sys::CUevent_st>,
     is_capturing: AtomicBool,
 }
 
 impl Stream {
     pub(super) fn new(context: Arc<Context>) -> Result<Self> {
-        context.enter()?;
+        let _entered = context.enter()?;
         let (mut raw, mut event) = (null_mut(), null_mut());
         // SAFETY: the pointers are to locals.
         unsafe {
@@ -33,60 +33,45 @@ impl Stream {
         Ok(Self { context, raw: Handle(raw), event: Handle(event), is_capturing: AtomicBool::new(false) })
     }
 
+    /// # Safety
+    ///
+    /// `raw` must be a stream of this context, or null for the default one, and outlast this.
+    pub(super) unsafe fn borrowed(context: Arc<Context>, raw: sys::CUstream) -> Self {
+        Self { context, raw: Handle(raw), event: Handle(null_mut()), is_capturing: AtomicBool::new(false) }
+    }
+
+    /// Whether a wait for it would join or spoil a capture.
+    pub fn is_captured(&self) -> Result<bool> {
+        let _entered = self.context.enter()?;
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is live, and the pointer is to a local.
+        let asked = unsafe { ask!(cuStreamIsCapturing(self.raw.0, &mut status)) };
+        // The default stream says so of a capture on any stream that it would wait for.
+        Ok(asked == CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+            || status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
     pub(super) fn raw(&self) -> sys::CUstream {
         self.raw.0
-    }
-
-    /// Has later commands wait for all that `other` has been given. Calls must not overlap.
-    ///
-    /// # Safety
-    ///
-    /// `other` must be a live stream of this context, or null for the default one.
-    pub unsafe fn follow_raw(&self, other: sys::CUstream) -> Result<()> {
-        self.context.enter()?;
-        // SAFETY: the caller's promise. A wait is for the event as it was recorded at the time.
-        unsafe {
-            call!(cuEventRecord(self.event.0, other))?;
-            call!(cuStreamWaitEvent(self.raw.0, self.event.0, 0))
-        }
-    }
-
-    /// [`follow_raw`](Self::follow_raw) for another library's stream, unless that would join or spoil its capture.
-    ///
-    /// # Safety
-    ///
-    /// As for that.
-    pub unsafe fn follow_foreign(&self, other: sys::CUstream) -> Result<()> {
-        self.context.enter()?;
-        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the caller's promise, and the pointer is to a local.
-        unsafe {
-            // The default stream says so of a capture on any stream that it would wait for.
-            if ask!(cuStreamIsCapturing(other, &mut status)) == CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
-                || status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
-            {
-                return invalid(
-                    "this memory's stream is being captured, so its work cannot be waited for: do this before or after",
-                );
-            }
-            self.follow_raw(other)
-        }
     }
 
     /// # Safety
     ///
     /// As for [`RawStream::enqueue`].
-    unsafe fn launch(&self, Launch { image, shape, words, is_cooperative, .. }: Launch) -> Result<()> {
+    unsafe fn launch(&self, Launch { image, shape, words, maps, is_cooperative, .. }: Launch) -> Result<()> {
         let Shape { blocks: [x, y, z], threads: [a, b, c] } = shape;
         let function = self.context.function(&image)?;
-        // The driver reads the second only for a kernel whose probes are live.
+        let encode = |map: &Option<_>| map.map_or_else(|| Ok(map::blank()), map::encode);
+        let maps = maps.iter().filter(|_| function.takes_maps).map(encode).collect::<Result<Vec<_>>>()?;
+        // The driver reads as many as the kernel has.
         let mut parameters =
-            [words.as_ptr().cast_mut().cast(), (&raw const image.probes).cast_mut().cast::<c_void>()];
+            [words.as_ptr().cast::<c_void>(), (&raw const image.probes).cast(), maps.as_ptr().cast()];
+        let has_probes = image.probes.tables != 0 || image.probes.log != 0;
+        if !has_probes {
+            parameters.swap(1, 2);
+        }
         // A kernel with roles waits by itself for the one before, unless probes write from its start.
-        let overlaps = !self.context.is_portable
-            && image.threads > 0
-            && image.probes.tables == 0
-            && image.probes.log == 0;
+        let overlaps = !self.context.is_portable && image.threads > 0 && !has_probes;
         // SAFETY: an attribute is plain numbers.
         let mut attribute: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
         // The driver lets no cooperative launch overlap.
@@ -110,7 +95,9 @@ impl Stream {
             numAttrs: (is_cooperative || overlaps).into(),
         };
         // SAFETY: the caller's promise. The driver copies the parameters before it returns.
-        match unsafe { ask!(cuLaunchKernelEx(&config, function, parameters.as_mut_ptr(), null_mut())) } {
+        match unsafe {
+            ask!(cuLaunchKernelEx(&config, function.raw.0, parameters.as_mut_ptr().cast(), null_mut()))
+        } {
             CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => invalid(format!(
                 "blocks that wait for each other must all run at once, and the driver has no room for {} of `{}`",
                 x * y * z,
@@ -123,7 +110,7 @@ impl Stream {
 
 impl RawStream for Stream {
     unsafe fn enqueue(&self, command: Command) -> Result<()> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         let stream = self.raw.0;
         // SAFETY: the caller's promise.
         unsafe {
@@ -152,12 +139,16 @@ impl RawStream for Stream {
     }
 
     fn follow(&self, other: &dyn RawStream) -> Result<()> {
-        // SAFETY: it is borrowed, and streams stay with their device.
-        unsafe { self.follow_raw(own::<Self>(other).raw.0) }
+        let _entered = self.context.enter()?;
+        // SAFETY: it is borrowed, and streams stay with their device. A wait is for the event as it was recorded at the time.
+        unsafe {
+            call!(cuEventRecord(self.event.0, own::<Self>(other).raw.0))?;
+            call!(cuStreamWaitEvent(self.raw.0, self.event.0, 0))
+        }
     }
 
     fn failure(&self) -> Option<Error> {
-        let _ = self.context.enter();
+        let _entered = self.context.enter();
         // SAFETY: the stream is live.
         match unsafe { ask!(cuStreamQuery(self.context.witness.0)) } {
             // The last comes while the process exits.
@@ -169,7 +160,7 @@ impl RawStream for Stream {
     }
 
     fn begin_capture(&self) -> Result<()> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         self.is_capturing.store(true, Ordering::Relaxed);
         // SAFETY: the stream is live. This mode lets a task move between threads, and allocate meanwhile.
         unsafe {
@@ -181,7 +172,7 @@ impl RawStream for Stream {
     }
 
     fn end_capture(&self) -> Result<Recording> {
-        self.context.enter()?;
+        let _entered = self.context.enter()?;
         self.is_capturing.store(false, Ordering::Relaxed);
         let (mut graph, mut ready) = (null_mut(), null_mut());
         // SAFETY: the pointers are to locals, and an instance does not need its graph.
@@ -201,7 +192,10 @@ impl RawStream for Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        let _ = self.context.enter();
+        if self.event.0.is_null() {
+            return;
+        }
+        let _entered = self.context.enter();
         let mut unfinished = null_mut();
         // SAFETY: the handles are ours, and the driver keeps them until their work has ended.
         unsafe {
@@ -223,7 +217,7 @@ struct Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        let _ = self.context.enter();
+        let _entered = self.context.enter();
         // SAFETY: the handle is ours, and the driver keeps it until its launches have ended.
         unsafe { ask!(cuGraphExecDestroy(self.raw.0)) };
     }

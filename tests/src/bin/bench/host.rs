@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cpu_time::ProcessTime;
 use gpu_bench_kernels::empty;
 use gpu_host::{Device, LaunchConfig};
@@ -12,6 +12,7 @@ use gpu_tests::relative_error;
 use serde_json::json;
 use tokio::task::JoinSet;
 
+use crate::peers::python::Python;
 use crate::peers::request::{DIM, FUSED_ROWS, Peer};
 use crate::{Measured, median, percentile};
 
@@ -128,31 +129,53 @@ pub async fn latency(device: &Device, against: Against) -> Result<Measured> {
         percentile(&ours, part),
         theirs.iter().map(|times| percentile(times, part)).fold(f64::MAX, f64::min),
     );
-    let mut details = json!({
+    let details = json!({
         "us": time, "peer_us": peer_time, "in_main_us": percentile(&in_main, part), "error": error,
         "cpu_us": cpu.as_secs_f64() * 1e6 / (ROUNDS * (WARM_UP + SAMPLES)) as f64,
         "samples_us": ours, "peer_samples_us": theirs,
     });
-    if against == Against::GraphMedian {
-        for (milliseconds, count) in [(1, 200), (100, 30), (2000, 5)] {
-            let (mut times, mut peer_times) = (Vec::new(), Vec::new());
-            for number in 0..count {
-                std::thread::sleep(Duration::from_millis(milliseconds));
-                times.push(demo.request(number).await?.0);
-            }
-            tokio::time::sleep(REST).await;
-            for number in 0..count {
-                std::thread::sleep(Duration::from_millis(milliseconds));
-                let start = Instant::now();
-                peer.by_graph(demo.input(number).values())?;
-                peer_times.push(microseconds(start));
-            }
-            details[format!("after_{milliseconds}_ms_us")] = median(&times).into();
-            details[format!("peer_after_{milliseconds}_ms_us")] = median(&peer_times).into();
-        }
-    }
     let unit = if against == Against::Fused { "of a fused launch" } else { "of a graph" };
     Ok(Measured { value: peer_time / time, unit, details })
+}
+
+/// The first request after a pause. The figure is for two seconds, and those for shorter ones stand beside it.
+pub async fn after_pauses(device: &Device) -> Result<Measured> {
+    let demo = Demo::new(device).await?;
+    let (peer, mut details, mut value) = (demo.peer()?, json!({}), 0.0);
+    peer.enter()?;
+    demo.peer_round(|x| peer.by_graph(x))?;
+    demo.clone().round().await?;
+    for (milliseconds, rounds, each) in [(1, 2, 100), (50, 1, 15), (2000, 9, 1)] {
+        let (mut ours, mut theirs, pause) = (Vec::new(), Vec::new(), Duration::from_millis(milliseconds));
+        for round in 0..rounds {
+            for number in round..round + each {
+                std::thread::sleep(pause);
+                ours.push(demo.request(number).await?.0);
+            }
+            std::thread::sleep(REST.saturating_sub(pause));
+            for number in round..round + each {
+                std::thread::sleep(pause);
+                let start = Instant::now();
+                let output = peer.by_graph(demo.input(number).values())?;
+                theirs.push(microseconds(start));
+                demo.check(number, &output)?;
+            }
+        }
+        value = median(&theirs) / median(&ours);
+        details[format!("after_{milliseconds}_ms_us")] = median(&ours).into();
+        details[format!("peer_after_{milliseconds}_ms_us")] = median(&theirs).into();
+        (details["samples_us"], details["peer_samples_us"]) = (ours.into(), theirs.into());
+    }
+    Ok(Measured { value, unit: "of a graph", details })
+}
+
+pub fn in_python(case: &str, unit: &'static str) -> Result<Measured> {
+    let mut details = Python::start(include_str!("peers/torch_cases.py"))?.ask(&case.into())?;
+    Ok(Measured {
+        value: details["value"].take().as_f64().context("the case gave no figure")?,
+        unit,
+        details,
+    })
 }
 
 pub async fn rate(device: &Device) -> Result<Measured> {

@@ -23,15 +23,19 @@ use gpu_host::{Backend, Device, Tracing};
 use mlp::Figure;
 use serde_json::{Value, json};
 
-const CASES: [&str; 29] = [
+const CASES: [&str; 33] = [
     "everyday_worst",
     "everyday_mean",
     "task_switch",
     "spawned_switch",
     "spawn_rate",
     "steal_balance",
+    "torch_call",
+    "torch_sync",
+    "torch_request",
     "request_p50",
     "request_p99",
+    "request_cold",
     "request_fused",
     "request_rate",
     "launch_await",
@@ -133,6 +137,10 @@ async fn measure_one(device: &Device, case: &str) -> Result<Measured> {
         "steal_balance" => tasks::steal_balance(device).await,
         "request_p50" => host::latency(device, host::Against::GraphMedian).await,
         "request_p99" => host::latency(device, host::Against::GraphTail).await,
+        "torch_call" => host::in_python(case, "of Triton"),
+        "torch_sync" => host::in_python(case, "ms"),
+        "torch_request" => host::in_python(case, "of PyTorch's graph"),
+        "request_cold" => host::after_pauses(device).await,
         "request_fused" => host::latency(device, host::Against::Fused).await,
         "request_rate" => host::rate(device).await,
         "launch_await" => host::launch_await(device).await,

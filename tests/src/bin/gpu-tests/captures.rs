@@ -41,7 +41,7 @@ fn capture_and_replay(count: u32) -> Result<()> {
 
 async fn a_thousand_replay_rightly_beside_traffic(device: Device, _: Rng) -> Result<()> {
     let capturer = std::thread::spawn(|| capture_and_replay(1000));
-    let serving = Serving::new().blocks(8).longest_stay(Duration::from_millis(2));
+    let serving = Serving::new().blocks(8);
     let resident = Arc::new(device.resident(scales(), (device.zeros::<u64>(1).await?,), serving).await?);
     let (is_over, mut callers) = (Arc::new(AtomicBool::new(false)), tokio::task::JoinSet::new());
     for factor in 1..=8 {

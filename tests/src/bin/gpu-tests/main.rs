@@ -26,6 +26,7 @@ mod harness;
 mod hub;
 mod idioms;
 mod instances;
+mod issued;
 mod kept;
 mod lanes;
 mod libraries;
@@ -82,6 +83,7 @@ fn main() -> std::process::ExitCode {
         hub::tests(),
         idioms::tests(),
         instances::tests(),
+        issued::tests(),
         kept::tests(),
         lanes::tests(),
         libraries::tests(),

@@ -14,7 +14,7 @@ use gpu_test_kernels::copies::copy_u32;
 use gpu_test_kernels::resident::{Positives, echo, positive_sum};
 use tokio::task::JoinSet;
 
-use crate::harness::{eventually, fails_with, forever, tests};
+use crate::harness::{eventually, fails_with, forever, measured, tests};
 
 tests! {
     each_of_many_tasks_gets_its_own_answer: 3,
@@ -24,6 +24,9 @@ tests! {
     a_request_carries_a_buffer: 2,
     kernels_that_fit_together_stay_together: 2,
     it_leaves_when_idle_and_after_its_longest_stay: 1,
+    a_stay_is_renewed_until_it_is_idle: 1,
+    no_stay_is_renewed_once_it_is_dropped_or_shut_down: 1 alone,
+    twelve_wait_for_each_other_a_short_stay_at_most: 0 alone,
     it_does_not_hoard_the_buffers_of_old_requests: 1,
     shutdown_serves_cancelled_requests_and_ends: 4,
     an_oversized_grid_or_team_is_refused: 1,
@@ -146,10 +149,77 @@ async fn it_leaves_when_idle_and_after_its_longest_stay(device: Device, _: Rng) 
         }
         let under_load = resident.statistics().relaunches;
         ensure!((under_load > 0) == leaves_under_load && under_load <= 3, "{under_load} relaunches");
-        tokio::time::sleep(2 * brief).await;
-        resident.call(0).await?;
-        ensure!(resident.statistics().relaunches == under_load + 1);
+        if !leaves_under_load {
+            tokio::time::sleep(2 * brief).await;
+            resident.call(0).await?;
+            ensure!(resident.statistics().relaunches == 1);
+        }
     }
+    Ok(())
+}
+
+async fn a_stay_is_renewed_until_it_is_idle(device: Device, _: Rng) -> Result<()> {
+    let (stay, idle) = (Duration::from_millis(20), Duration::from_millis(600));
+    let resident =
+        device.resident(echo(), (0u64,), Serving::new().blocks(1).longest_stay(stay).idle(idle)).await?;
+    let relaunches_after = async |pause| {
+        tokio::time::sleep(pause).await;
+        resident.statistics().relaunches
+    };
+    resident.call(0).await?;
+    let renewed = relaunches_after(2 * idle).await;
+    ensure!(
+        (3..=30).contains(&renewed) && relaunches_after(10 * stay).await == renewed,
+        "{renewed} renewals"
+    );
+
+    // One that has made way stays away.
+    ensure!(resident.call(7).await?.value == 7);
+    device.release_unused_memory()?;
+    let dismissed = relaunches_after(stay).await;
+    ensure!(relaunches_after(10 * stay).await == dismissed);
+    Ok(())
+}
+
+async fn no_stay_is_renewed_once_it_is_dropped_or_shut_down(device: Device, mut rng: Rng) -> Result<()> {
+    let serving = forever().blocks(1).longest_stay(Duration::from_micros(100));
+    device.resident(echo(), (0u64,), serving).await?.call(0).await?;
+    let before = device.memory_in_use();
+    for round in 0..600 {
+        let resident = device.resident(echo(), (0u64,), serving).await?;
+        resident.call(0).await?;
+        std::thread::sleep(Duration::from_micros(rng.u64(..1500)));
+        if round % 3 == 0 {
+            resident.shutdown().await?;
+            let relaunches = resident.statistics().relaunches;
+            std::thread::sleep(Duration::from_micros(500));
+            ensure!(resident.statistics().relaunches == relaunches);
+        }
+    }
+    // One that had stayed would keep its rings.
+    eventually(async || Ok(device.memory_in_use() <= before)).await
+}
+
+/// The driver has eight work queues, so some of them share one.
+async fn twelve_wait_for_each_other_a_short_stay_at_most(device: Device, _: Rng) -> Result<()> {
+    let (mut residents, mut times) = (Vec::new(), Vec::new());
+    for _ in 0..12 {
+        residents.push(device.resident(echo(), (0u64,), Serving::new().blocks(4)).await?);
+    }
+    for (number, resident) in (0..1200).zip(residents.iter().cycle()) {
+        // So that they are in all parts of their stays.
+        std::thread::sleep(Duration::from_micros(number % 7 * 50));
+        let start = Instant::now();
+        ensure!(resident.call(number).await?.value == number);
+        times.extend((number >= 12).then(|| start.elapsed()));
+    }
+    times.sort();
+    let (median, late, longest) =
+        (times[times.len() / 2], times[times.len() * 99 / 100], times[times.len() - 1]);
+    measured(format!(
+        "calls took {median:?} at the median, {late:?} at the 99th percentile, and up to {longest:?}"
+    ));
+    ensure!(late < Duration::from_millis(5), "{late:?}");
     Ok(())
 }
 

@@ -119,6 +119,12 @@ pub unsafe fn store(from: u32, map: u64, Corner { plane, row, column }: Corner) 
     }
 }
 
+/// The address of a tensor map that the host has named. A pass changes this for a launch that has them among its parameters.
+#[inline]
+pub fn locate_map(map: u64) -> u64 {
+    pure!(reg64, "mov.b64 {out}, {}; // gpu-executor-map", in(reg64) map)
+}
+
 /// Drops what TMA has cached of the tensor map at this address, and has it start to read that.
 ///
 /// # Safety

@@ -1,0 +1,137 @@
+"""The shipped operations, and the resident models."""
+
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import gpu_executor
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+
+@pytest.fixture
+def normal(device):
+    return lambda *shape, dtype=torch.bfloat16: torch.randn(shape, device=device).to(dtype)
+
+
+def assert_near(found, expected):
+    assert found.shape == expected.shape
+    assert (found.double() - expected).norm() <= (1e-5 if found.dtype == torch.float32 else 1e-2) * expected.norm()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+def test_gemm_in_every_layout(normal, dtype):
+    lefts = [normal(70, 40, dtype=dtype), normal(40, 70, dtype=dtype).T, normal(2, 3, 56, dtype=dtype)[..., 5:45]]
+    for a in [*lefts, normal(40, dtype=dtype), normal(0, 40, dtype=dtype)]:
+        for b in [normal(40, 24, dtype=dtype), normal(33, 40, dtype=dtype).T]:
+            assert_near(gpu_executor.gemm(a, b), a.double() @ b.double())
+    a, b, out = lefts[0], normal(40, 24, dtype=dtype), normal(70, 24, dtype=dtype)
+    expected = 0.5 * a.double() @ b.double() - 2 * out.double()
+    assert_near(gpu_executor.gemm(a, b, alpha=0.5, beta=-2.0, out=out), expected)
+    assert not gpu_executor.gemm(a[:, :0], b[:0]).any()
+
+
+def test_matvec_and_bias(normal):
+    a, x, bias = normal(3, 7, 50), normal(50), normal(50, dtype=torch.float32)
+    assert_near(gpu_executor.matvec(a, x), a.double() @ x.double())
+    assert_near(gpu_executor.bias_activation(a, bias, "gelu"), functional.gelu(a.double() + bias))
+    assert torch.equal(gpu_executor.bias_activation(a, None, "relu"), a.relu())
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_attention_on_views_of_one_projection(normal, is_causal):
+    q, k, v = normal(2, 70, 8, 64).transpose(1, 2).split([4, 2, 2], 1)
+    exact = (tensor.double() for tensor in (q, k, v))
+    expected = functional.scaled_dot_product_attention(*exact, is_causal=is_causal, enable_gqa=True)
+    assert_near(gpu_executor.attention(q, k, v, is_causal=is_causal), expected)
+
+
+def test_experts(normal):
+    x, router, up, down = normal(2, 9, 32), normal(4, 32), normal(4, 24, 32), normal(4, 32, 24)
+    logits, chosen = (x.double() @ router.double().T).topk(2)
+    hidden = torch.einsum("btkiw,btw->btki", up.double()[chosen], x.double()).relu()
+    expected = torch.einsum("btkwi,btki,btk->btw", down.double()[chosen], hidden, logits.softmax(-1))
+    assert_near(gpu_executor.experts(x, router, up, down, top=2, activation="relu"), expected)
+
+
+def test_they_are_operators(normal):
+    ops, heads = torch.ops.gpu_executor, [normal(1, 2, 9, 64) for _ in range(3)]
+    for op, arguments in [
+        (ops.gemm, (normal(2, 20, 16), normal(24, 16).T, 1.0, 0.0)),
+        (ops.gemm__out, (normal(20, 16), normal(16, 24), 1.0, 1.0, normal(20, 24))),
+        (ops.bias_activation, (normal(3, 16), None, "silu")),
+        (ops.attention, (*heads, True, None)),
+    ]:
+        assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
+    compiled = torch.compile(lambda q, k, v: gpu_executor.attention(q, k, v) + 1, fullgraph=True, backend="aot_eager")
+    assert torch.equal(compiled(*heads), gpu_executor.attention(*heads) + 1)
+
+
+def test_errors_name_the_argument():
+    a, heads = np.ones((3, 4), "float32"), np.ones((1, 2, 3, 8), "float16")
+    for call, kind, words in [
+        (lambda: gpu_executor.gemm(a, a), ValueError, r"`b` has the shape \[3, 4\], and must have \[4, _\], since `a`"),
+        (lambda: gpu_executor.gemm(a, a.T.astype("float16")), TypeError, "`b` is float16, and must be float32"),
+        (lambda: gpu_executor.gemm(a.astype(int), a.T), TypeError, "`a` is int64, and must be bfloat16 or"),
+        (lambda: gpu_executor.gemm(a, a.T, beta=1.0), ValueError, "`beta`"),
+        (lambda: gpu_executor.gemm(a, a.T, out=a[:, :3]), ValueError, "`out` is written, and overlaps `a`"),
+        (lambda: gpu_executor.bias_activation(a, None, "elu"), ValueError, "`activation`: there is no activation"),
+        (lambda: gpu_executor.attention(heads, heads, heads[:, :1]), ValueError, "`v` has the shape"),
+        (lambda: gpu_executor.attention(heads[0], heads, heads), ValueError, "`q` has the shape"),
+    ]:
+        with pytest.raises(kind, match=words):
+            call()
+
+
+def test_mlp_takes_and_gives_arrays(device, data, tmp_path):
+    mlp = gpu_executor.Mlp(data / "digits/model.safetensors", device=device)
+    x, expected = np.load(data / "digits/input.npy")[:12], np.load(data / "digits/expected.npy")[:12]
+    np.testing.assert_allclose(mlp.infer(x), expected, atol=1e-4)
+    np.testing.assert_allclose(mlp.infer(np.asfortranarray(x)[::-2]), expected[::-2], atol=1e-4)
+    np.testing.assert_allclose(mlp.infer(x[0]), expected[0], atol=1e-4)
+    assert mlp.infer(torch.tensor(x).reshape(3, 4, 64)).shape == (3, 4, 10) and mlp.infer(x[:0]).shape == (0, 10)
+
+    async def each():
+        return await asyncio.gather(*map(mlp.infer_async, x))
+
+    with gpu_executor.timeline(tmp_path / "trace.json"), ThreadPoolExecutor(3) as threads:
+        np.testing.assert_allclose(list(threads.map(mlp.infer, x[:3])), expected[:3], atol=1e-4)
+    assert "teams" in (tmp_path / "trace.json").read_text()
+    np.testing.assert_allclose(asyncio.run(each()), expected, atol=1e-4)
+    for bad, kind, words in [
+        (x.astype("float64"), TypeError, "`x` is float64, and must be float32"),
+        (x[:, :63], ValueError, "`x` has the shape .* must have 64"),
+        (x.tolist(), TypeError, "`x` must be an array"),
+    ]:
+        with pytest.raises(kind, match=words):
+            mlp.infer(bad)
+
+
+def test_mlp_of_a_state_dict(device):
+    model, x = torch.nn.Sequential(torch.nn.Linear(5, 9), torch.nn.Tanh(), torch.nn.Linear(9, 2)), torch.randn(4, 5)
+    mlp = gpu_executor.Mlp(model.state_dict(), activation="tanh", device=device)
+    torch.testing.assert_close(mlp.infer(x), model(x))
+    with pytest.raises(ValueError, match="missing.safetensors"):
+        gpu_executor.Mlp("./missing.safetensors")
+    with pytest.raises(ValueError, match="no `device`"):
+        gpu_executor.Mlp(model.state_dict(), device="tpu")
+
+
+def test_llama_streams_what_transformers_gives(device, data):
+    llama = gpu_executor.Llama(data / "llama/tiny", device=device)
+    expected = json.loads((data / "llama/tiny/expected.json").read_text())
+    assert llama.encode(expected["prompt"]) == expected["prompt_tokens"]
+    assert llama.encode([{"role": "user", "content": expected["prompt"]}]) == expected["chat_tokens"]
+    first, *further = llama.generate(expected["prompt_tokens"], max_tokens=3, stops=[])
+    assert first == np.argmax(expected["logits"]) and len(further) == 2
+
+    async def text(**options):
+        return "".join([piece async for piece in llama.generate("Hi", max_tokens=5, **options)])
+
+    assert asyncio.run(text()) == "".join(llama.generate("Hi", max_tokens=5)) != ""
+    assert asyncio.run(text(temperature=2.0, seed=1)) == asyncio.run(text(temperature=2.0, seed=1))
+    next(llama.generate([1], max_tokens=100, stops=[]))
+    with pytest.raises(ValueError, match="the prompt holds token 9999"):
+        llama.generate([9999])
