@@ -66,11 +66,14 @@ def operator(
             writing = _register(f"{name}__out", given, 0, run_into, lambda *values: None)
 
     def call(values: Values, out: Any) -> Any:
-        outputs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
-        if out is not None and len(outputs) != count:
-            raise TypeError(f"`out` has {len(outputs)} arrays, and must have {count}: {', '.join(results)}")
+        if out is None:
+            outputs: Values = ()
+        else:
+            outputs = tuple(out) if type(out) is tuple or type(out) is list else (out,)
+            if len(outputs) != count:
+                raise TypeError(f"`out` has {len(outputs)} arrays, and must have {count}: {', '.join(results)}")
         first = values[arrays[0]] if arrays else None
-        if functional is None or not isinstance(first, torch.Tensor):
+        if functional is None or not isinstance(first, _TENSOR):
             library = library_of(first) if arrays else NUMPY
             if outputs:
                 check_all(library, values, outputs)
@@ -115,7 +118,7 @@ def _refuse_gradients(written: str | None, values: Values) -> None:
 
 
 if torch:
-    _PLAIN, _NUMBERS = (torch.Tensor, torch.nn.Parameter), (float, int, bool)
+    _TENSOR, _PARAMETER = torch.Tensor, torch.nn.Parameter
     _is_compiling, _increment_version = torch.compiler.is_compiling, torch._C._increment_version
     # Each tells of something that sees or changes operators: modes, `vmap` and `jit.trace`.
     _modes, _function_modes = torch._C._len_torch_dispatch_stack, torch._C._is_torch_function_mode_enabled
@@ -125,9 +128,10 @@ if torch:
 def _needs_dispatcher(values: Values) -> bool:
     """Whether PyTorch has any part in a call. Where it has none, going through it would take longer than the launch."""
     for value in values:
-        if type(value) in _PLAIN:
+        kind = type(value)
+        if kind is _TENSOR or kind is _PARAMETER:
             if (value.requires_grad and torch.is_grad_enabled()) or value.is_meta or value.is_neg():
                 return True
-        elif type(value) not in _NUMBERS and isinstance(value, torch.Tensor):
+        elif kind is not float and kind is not int and isinstance(value, _TENSOR):
             return True
-    return bool(_modes() or _function_modes() or _transforms() or _traces())
+    return _modes() > 0 or _function_modes() or _transforms() or _traces()

@@ -14,6 +14,8 @@ use crate::devices::Place;
 use crate::dtype::{Dtype, Typed};
 use crate::error::{wrong_type, wrong_value};
 
+type Axes<T> = smallvec::SmallVec<[T; 4]>;
+
 /// An argument that is an array. Its memory lasts as long as its owner: a capsule that is never consumed, or itself.
 pub struct Array<'a> {
     /// That of the parameter.
@@ -23,9 +25,9 @@ pub struct Array<'a> {
     /// What it holds.
     pub dtype: Dtype,
     /// Its length along each axis.
-    pub shape: Vec<usize>,
+    pub shape: Axes<usize>,
     /// In elements.
-    pub(crate) strides: Vec<isize>,
+    pub(crate) strides: Axes<isize>,
     pub(crate) address: u64,
     pub(crate) is_written: bool,
     pub(crate) owner: Bound<'a, PyAny>,
@@ -107,7 +109,7 @@ impl<'a> Array<'a> {
         // SAFETY: both have a number for each axis, unless the strides are null.
         let numbers =
             |first: *mut i64| (0..tensor.ndim as usize).map(move |axis| unsafe { first.add(axis).read() });
-        let shape: Vec<_> = numbers(tensor.shape).map(|length| length as usize).collect();
+        let shape: Axes<_> = numbers(tensor.shape).map(|length| length as usize).collect();
         let strides = match tensor.strides.is_null() {
             true => (1..=shape.len()).map(|next| shape[next..].iter().product::<usize>() as isize).collect(),
             false => numbers(tensor.strides).map(|stride| stride as isize).collect(),

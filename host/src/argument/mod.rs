@@ -72,7 +72,7 @@ pub struct Encoder<'a> {
     pub(crate) runtime: &'a Arc<Runtime>,
     pub(crate) purpose: Purpose<'a>,
     /// Set for a launch on another library's stream, which has a place in `maps` for each matrix.
-    pub(crate) foreign: Option<Foreign>,
+    pub(crate) foreign: Option<&'a Foreign>,
     pub(crate) maps: Vec<Option<TensorMap>>,
     pub(crate) words: Vec<u32>,
     pub(crate) accesses: Vec<Access>,
@@ -162,7 +162,7 @@ impl<'a> Encoder<'a> {
 
     /// The same for so many new words, which are zero and on which no block waits.
     pub(crate) fn put_new(&mut self, what: &str, len: usize) -> Result<()> {
-        self.put_fresh(what, &Buffer::allocate_for(self.runtime, self.foreign.as_ref(), len.into())?, 0)
+        self.put_fresh(what, &Buffer::allocate_for(self.runtime, self.foreign, len.into())?, 0)
     }
 
     fn put_fresh(&mut self, what: &str, words: &Buffer<u32>, byte: u8) -> Result<()> {

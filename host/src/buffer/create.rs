@@ -73,7 +73,7 @@ impl Device {
     pub fn unfilled<T: Scalar>(&self, layout: impl Into<Layout>) -> DeviceOp<'static, Buffer<T>> {
         let (runtime, layout) = (self.runtime.clone(), layout.into());
         DeviceOp::new(async move |chain: Chain| {
-            Buffer::allocate_for(&runtime, chain.foreign(&runtime)?.as_ref(), layout)
+            Buffer::allocate_for(&runtime, chain.foreign(&runtime)?, layout)
         })
     }
 
@@ -91,7 +91,7 @@ impl Device {
     pub fn full<T: Scalar>(&self, layout: impl Into<Layout>, value: T) -> DeviceOp<'static, Buffer<T>> {
         let (runtime, layout) = (self.runtime.clone(), layout.into());
         DeviceOp::new(async move |chain: Chain| {
-            let mut buffer = Buffer::allocate_for(&runtime, chain.foreign(&runtime)?.as_ref(), layout)?;
+            let mut buffer = Buffer::allocate_for(&runtime, chain.foreign(&runtime)?, layout)?;
             match buffer.allocation.memory.place() {
                 Place::Device => fill(&chain, &runtime, &buffer.allocation, value).await?,
                 Place::Mapped => buffer.generate(&chain, || value).await?,

@@ -1,7 +1,7 @@
 //! What the steps of one operation share while it runs: their stream, and how far they have got in it.
 
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::driver::{Control, cuda};
 use crate::error::invalid;
@@ -12,7 +12,13 @@ use crate::{Device, Policy, Result, Stream};
 const ONE_DEVICE: &str = "an operation runs on one stream, so all its steps must be on that stream's device";
 
 #[derive(Clone)]
-pub(crate) struct Chain(Arc<Mutex<State>>);
+pub(crate) struct Chain(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    /// Set if its commands go to another library's stream.
+    foreign: Option<Foreign>,
+}
 
 #[derive(Default)]
 struct State {
@@ -24,8 +30,6 @@ struct State {
     joined: Vec<Tail>,
     /// Set if its commands are recorded for a graph.
     captured: Option<Captured>,
-    /// Set if they go to another library's stream.
-    foreign: Option<Foreign>,
     /// That of its launches, from the first on.
     control: Option<Arc<Control>>,
     audience: Arc<Audience>,
@@ -34,7 +38,6 @@ struct State {
 }
 
 /// Another library's stream.
-#[derive(Clone)]
 pub(crate) struct Foreign {
     pub device: Device,
     pub stream: Arc<cuda::Stream>,
@@ -59,12 +62,16 @@ impl Chain {
     pub fn new(policy: Option<Policy>) -> Self {
         let mut state = State::default();
         state.policy = policy;
-        Self(Arc::new(Mutex::new(state)))
+        Self(Arc::new(Shared { state: Mutex::new(state), foreign: None }))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.0.state)
     }
 
     pub fn unawaited(policy: Policy) -> Self {
         let chain = Self::new(Some(policy));
-        lock(&chain.0).is_unawaited = true;
+        chain.state().is_unawaited = true;
         chain
     }
 
@@ -73,9 +80,9 @@ impl Chain {
         if self.is_capturing() {
             return self.clone();
         }
-        let (own, fork) = (lock(&self.0), Self::new(None));
+        let (own, fork) = (self.state(), Self::new(None));
         {
-            let mut state = lock(&fork.0);
+            let mut state = fork.state();
             (state.policy, state.stream) = (own.policy.clone(), own.stream.clone());
             (state.audience, state.is_unawaited) = (own.audience.clone(), own.is_unawaited);
         }
@@ -84,40 +91,37 @@ impl Chain {
 
     /// Goes on where `fork` has ended, and fails if that does.
     pub fn follow(&self, fork: &Self) {
-        let stream = lock(&fork.0).stream.clone();
+        let stream = fork.state().stream.clone();
         let tails = fork.tails();
-        let mut state = lock(&self.0);
+        let mut state = self.state();
         state.stream = state.stream.take().or(stream);
         state.joined.extend(tails);
     }
 
     pub fn capturing() -> Self {
         let chain = Self::new(None);
-        lock(&chain.0).captured = Some(Captured::default());
+        chain.state().captured = Some(Captured::default());
         chain
     }
 
     pub fn on_foreign(foreign: Foreign) -> Self {
-        let chain = Self::new(None);
-        lock(&chain.0).foreign = Some(foreign);
-        chain
+        Self(Arc::new(Shared { state: Mutex::default(), foreign: Some(foreign) }))
     }
 
     /// Whether its commands may be replayed and cannot be waited for, as in a graph and on another library's stream.
     pub fn is_capturing(&self) -> bool {
-        let state = lock(&self.0);
-        state.captured.is_some() || state.foreign.is_some()
+        self.is_foreign() || self.state().captured.is_some()
     }
 
     pub fn is_foreign(&self) -> bool {
-        lock(&self.0).foreign.is_some()
+        self.0.foreign.is_some()
     }
 
     /// The stream that a step on `runtime` goes to, if that is another library's.
-    pub fn foreign(&self, runtime: &Arc<Runtime>) -> Result<Option<Foreign>> {
-        match &lock(&self.0).foreign {
+    pub fn foreign(&self, runtime: &Arc<Runtime>) -> Result<Option<&Foreign>> {
+        match &self.0.foreign {
             Some(foreign) if !Arc::ptr_eq(&foreign.device.runtime, runtime) => invalid(ONE_DEVICE),
-            foreign => Ok(foreign.clone()),
+            foreign => Ok(foreign.as_ref()),
         }
     }
 
@@ -127,15 +131,15 @@ impl Chain {
 
     /// The stream that captured commands, if there were any.
     pub fn end_capture(&self) -> Option<(Stream, Captured)> {
-        let mut state = lock(&self.0);
+        let mut state = self.state();
         state.captured.take().and_then(|captured| Some((state.stream.take()?, captured)))
     }
 
     pub fn stream(&self, runtime: &Arc<Runtime>) -> Result<Stream> {
-        let mut state = lock(&self.0);
+        let mut state = self.state();
         let stream = match (&state.stream, &state.policy) {
             (Some(stream), _) => stream.clone(),
-            (None, _) if state.foreign.is_some() => {
+            (None, _) if self.is_foreign() => {
                 return invalid(
                     "this step needs a stream of ours, so it cannot be issued on another library's",
                 );
@@ -157,10 +161,10 @@ impl Chain {
 
     /// The control record for its launches.
     pub fn control(&self, runtime: &Arc<Runtime>) -> Result<Arc<Control>> {
-        let mut state = lock(&self.0);
-        if state.foreign.is_some() {
+        if self.is_foreign() {
             return runtime.unread_control();
         }
+        let mut state = self.state();
         let control = state.control.clone().map_or_else(|| runtime.control(), Ok)?;
         Ok(state.control.insert(control).clone())
     }
@@ -173,11 +177,11 @@ impl Chain {
         issue: impl Issue,
     ) -> Result<Option<Mark>> {
         if let Some(Foreign { stream, .. }) = self.foreign(runtime)? {
-            return runtime.enqueue_unread(&*stream, work, issue).await.map(|()| None);
+            return runtime.enqueue_unread(&**stream, work, issue).await.map(|()| None);
         }
         let (stream, is_capturing) = (self.stream(runtime)?, self.is_capturing());
         let (last, audience, is_unawaited) = {
-            let state = lock(&self.0);
+            let state = self.state();
             (state.tail.as_ref().map(|tail| tail.outcome.clone()), state.audience.clone(), state.is_unawaited)
         };
         let (end, outcome) = loop {
@@ -188,7 +192,7 @@ impl Chain {
                     Some(blocker) => blocker,
                     None if is_capturing => {
                         drop(order);
-                        lock(&self.0).captured.iter_mut().for_each(|captured| captured.add(work));
+                        self.state().captured.iter_mut().for_each(|captured| captured.add(work));
                         return issue(&*stream.state.raw)
                             .map(|()| None)
                             .map_err(|error| runtime.explain(error));
@@ -207,36 +211,36 @@ impl Chain {
             };
             runtime.wait(&blocker).await?;
         };
-        lock(&self.0).tail = Some(Tail { runtime: stream.runtime, end: end.clone(), outcome });
+        self.state().tail = Some(Tail { runtime: stream.runtime, end: end.clone(), outcome });
         Ok(Some(end))
     }
 
     /// All that it has been given so far.
     pub fn tails(&self) -> Vec<Tail> {
-        let state = lock(&self.0);
+        let state = self.state();
         state.tail.iter().chain(&state.joined).cloned().collect()
     }
 
     /// Has it end only after these.
     pub fn join(&self, tails: &[Tail]) {
-        lock(&self.0).joined.extend_from_slice(tails);
+        self.state().joined.extend_from_slice(tails);
     }
 
     /// Fails if one of its launches is known to have.
     pub fn healthy(&self) -> Result<()> {
-        let failure = lock(&self.0).control.as_ref().and_then(|control| control.failure());
+        let failure = self.state().control.as_ref().and_then(|control| control.failure());
         self.tell(failure.map_or(Ok(()), Err))
     }
 
     /// Fails if its last command, which must have ended, has.
     pub fn check(&self) -> Result<()> {
-        let last = lock(&self.0).tail.as_ref().map(|tail| tail.outcome.clone());
+        let last = self.state().tail.as_ref().map(|tail| tail.outcome.clone());
         self.tell(last.and_then(|last| last.settle()).map_or(Ok(()), Err))
     }
 
     /// Notes that its caller is about to get this.
     pub fn tell<T>(&self, result: Result<T>) -> Result<T> {
-        result.inspect_err(|_| lock(&self.0).audience.hear())
+        result.inspect_err(|_| self.state().audience.hear())
     }
 
     /// Waits for all that it has been given.
@@ -252,7 +256,7 @@ impl Chain {
 
     /// Has its end seen, so that its memory is freed whether or not anybody waits.
     pub fn signal(&self) -> Result<()> {
-        lock(&self.0).signal()
+        self.state().signal()
     }
 }
 

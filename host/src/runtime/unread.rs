@@ -62,10 +62,15 @@ impl Runtime {
         for access in work.accesses {
             access.on_host(self, |_| ()).await?;
         }
-        if let Some(image) = work.image {
-            self.load(image).await?;
+        loop {
+            let blocker = {
+                let mut order = self.order();
+                order.make_gap(self);
+                order.blocker(self, work)?
+            };
+            let Some(blocker) = blocker else { break };
+            self.wait(&blocker).await?;
         }
-        self.order().make_gap(self);
         issue(stream).map_err(|error| self.explain(error))
     }
 }
