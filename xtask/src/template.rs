@@ -71,9 +71,9 @@ fn copy(template: &str, to: &Path, source: impl Fn(&str) -> String) -> Result<()
         "{} is not empty",
         to.display()
     );
-    fs::create_dir_all(to.join("src")).with_context(|| format!("cannot create {}", to.display()))?;
+    fs::create_dir_all(to).with_context(|| format!("cannot create {}", to.display()))?;
     let (own, above): (&[_], _) = match template {
-        PYTHON => (&["backend.py", "pyproject.toml", "train.py"], "../.."),
+        PYTHON => (&["backend/stubs.py", "pyproject.toml", "train.py"], "../.."),
         _ => (&["src/main.rs"], ".."),
     };
     for file in FILES.iter().chain(own) {
@@ -81,6 +81,7 @@ fn copy(template: &str, to: &Path, source: impl Fn(&str) -> String) -> Result<()
         for folder in DEPENDENCIES {
             text = text.replace(&format!("path = \"{above}/{folder}\""), &source(folder));
         }
+        fs::create_dir_all(to.join(file).with_file_name(""))?;
         fs::write(to.join(file), text)?;
     }
     Ok(())
