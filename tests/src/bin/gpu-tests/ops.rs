@@ -254,7 +254,7 @@ async fn a_graph_starts_its_exchanges_afresh(device: Device, _: Rng) -> Result<(
 }
 
 async fn what_a_graph_cannot_hold_is_refused(device: Device, _: Rng) -> Result<()> {
-    fails_with(device.ones::<u32>(1).to_host_vec().capture().await, "read its buffers after a replay")?;
+    fails_with(device.ones::<u32>(1).to_host_vec().capture().await, "read the buffer afterwards")?;
     fails_with(value(1).capture().await, "nothing to do")?;
     let too_much = zip!(device.ones::<u32>(1), device.zeros::<u32>((1 << 20, 1 << 20)));
     fails_with(too_much.capture().await, "out of GPU memory")?;
