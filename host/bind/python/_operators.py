@@ -80,7 +80,7 @@ def operator(
             if library.is_immutable and (written or outputs):
                 which = parameters[written[0]][0] if written else "out"
                 raise TypeError(f"`{which}` is written, but JAX's arrays cannot be")
-        elif _is_compiling() or _needs_dispatcher(values + outputs):
+        elif _is_compiling() or first.is_meta or _needs_dispatcher(values + outputs):
             if not outputs or writing is None:
                 _refuse_gradients(parameters[written[0]][0] if written and not count else None, values)
                 return functional(*values)
@@ -130,7 +130,7 @@ def _needs_dispatcher(values: Values) -> bool:
     for value in values:
         kind = type(value)
         if kind is _TENSOR or kind is _PARAMETER:
-            if (value.requires_grad and torch.is_grad_enabled()) or value.is_meta or value.is_neg():
+            if (value.requires_grad and torch.is_grad_enabled()) or value.is_neg():
                 return True
         elif kind is not float and kind is not int and isinstance(value, _TENSOR):
             return True

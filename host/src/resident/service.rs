@@ -41,6 +41,7 @@ static SANITIZED: LazyLock<bool> =
     LazyLock::new(|| std::env::vars_os().any(|(name, _)| name.to_string_lossy().starts_with("NV_SANITIZER")));
 
 pub struct Service {
+    runtime: Weak<Runtime>,
     image: Image,
     arguments: Vec<u32>,
     accesses: Vec<Access>,
@@ -109,6 +110,7 @@ impl Service {
         rings: Rings<Arc<Allocation>>,
     ) -> Result<Arc<Self>> {
         let service = Arc::new(Self {
+            runtime: Arc::downgrade(runtime),
             image,
             arguments: words,
             writes: accesses
@@ -128,8 +130,8 @@ impl Service {
             state: Mutex::default(),
             keeper: Condvar::new(),
         });
-        let (kept, watched) = (service.clone(), Arc::downgrade(runtime));
-        spawn("gpu-keeper", move || kept.keep(&watched))?;
+        let kept = service.clone();
+        spawn("gpu-keeper", move || kept.keep())?;
         runtime.add_service(service.clone());
         Ok(service)
     }
@@ -201,7 +203,8 @@ impl Service {
         self.launch(runtime, order, Some((accesses, &send)))
     }
 
-    /// Begins a stay, of which there is none: for a request's memory and what sends it, or else if one is still wanted. A caller waits meanwhile, so all that can come later is left to the reactor.
+    /// Begins a stay, of which there is none: for a request's memory and what sends it, or else if one is still wanted.
+    /// A caller waits meanwhile, so all that can come later is left to the reactor.
     fn launch(
         self: &Arc<Self>,
         runtime: &Arc<Runtime>,
@@ -313,13 +316,13 @@ impl Service {
     }
 
     /// The keeper's thread. It wakes the reactor for each new stay.
-    fn keep(&self, runtime: &Weak<Runtime>) {
+    fn keep(&self) {
         let (mut state, mut seen, mut launches) = (lock(&self.state), (0, Instant::now()), 0);
         loop {
             if launches != self.launches.load(Relaxed) {
                 launches = self.launches.load(Relaxed);
                 drop(state);
-                runtime.upgrade().iter().for_each(|runtime| runtime.poke(false));
+                self.runtime.upgrade().iter().for_each(|runtime| runtime.poke(false));
                 state = lock(&self.state);
                 continue;
             }
@@ -407,8 +410,8 @@ impl Guest for Service {
         drop((state, unused));
     }
 
-    fn tend(self: Arc<Self>, runtime: &Arc<Runtime>) -> Option<Duration> {
-        self.renew(runtime);
+    fn tend(self: Arc<Self>) -> Option<Duration> {
+        self.renew(&self.runtime.upgrade()?);
         self.rings.collect_all();
         self.line.advance(self.rings.room());
         let state = lock(&self.state);

@@ -8,8 +8,8 @@ use gpu_executor::abi::Image;
 use super::order::Tenant;
 use super::{Access, Allocation, End, Guest, Mark, Order, Outcome, Runtime, StreamState};
 use crate::Result;
-use crate::driver::{Command, Control, Launch, RawStream, variant};
-use crate::error::GRAPH;
+use crate::driver::{Command, Control, Launch, Place, RawStream, variant};
+use crate::error::{GRAPH, invalid};
 use crate::sync::spawn;
 
 /// What a command needs.
@@ -73,6 +73,35 @@ impl Runtime {
             self.wait(&blocker).await?;
         }
         Ok(())
+    }
+
+    /// Gives work to another library's stream, once this device's own uses of its buffers have ended.
+    pub async fn enqueue_unread(
+        self: &Arc<Self>,
+        stream: &dyn RawStream,
+        work: Work<'_>,
+        issue: impl Issue,
+    ) -> Result<()> {
+        if work.is_graph
+            || work.accesses.iter().any(|access| access.allocation.memory.place() == Place::Mapped)
+        {
+            return invalid(
+                "another library's stream takes launches and fills, but no replay and nothing in host memory",
+            );
+        }
+        for access in work.accesses {
+            access.on_host(self, |_| ()).await?;
+        }
+        loop {
+            let blocker = {
+                let mut order = self.order();
+                order.make_gap(self);
+                order.blocker(self, work)?
+            };
+            let Some(blocker) = blocker else { break };
+            self.wait(&blocker).await?;
+        }
+        issue(stream).map_err(|error| self.explain(error))
     }
 }
 
@@ -165,7 +194,7 @@ impl Order {
     }
 
     /// Has a resident kernel leave if they take every SM. One can leave no room there for even the smallest block.
-    pub(super) fn make_gap(&self, runtime: &Runtime) {
+    fn make_gap(&self, runtime: &Runtime) {
         let present = || {
             self.tenants.iter().filter(|tenant| {
                 !tenant.end.is_done() && tenant.service.as_ref().is_some_and(|service| service.is_present())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Runtime, StreamState};
+use super::StreamState;
 use crate::Error;
 
 pub trait Guest: Send + Sync {
@@ -29,5 +29,5 @@ pub trait Guest: Send + Sync {
     fn settle(&self, fault: Option<&Error>);
 
     /// The reactor's work for it. Gives how soon it wants more.
-    fn tend(self: Arc<Self>, runtime: &Arc<Runtime>) -> Option<Duration>;
+    fn tend(self: Arc<Self>) -> Option<Duration>;
 }

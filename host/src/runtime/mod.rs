@@ -151,6 +151,29 @@ impl Runtime {
         self.controls.take().map_err(|error| self.explain(error))
     }
 
+    /// That of all launches on other libraries' streams.
+    pub fn unread_control(self: &Arc<Self>) -> Result<Arc<Control>> {
+        if let Some(unread) = self.unread.get() {
+            return Ok(unread.control.clone());
+        }
+        let (control, runtime) = (self.control()?, self.clone());
+        let unread = self.unread.get_or_init(|| {
+            exit::do_last(move || runtime.look_for_unread());
+            Unread::new(control)
+        });
+        self.poke(false);
+        Ok(unread.control.clone())
+    }
+
+    /// Prints what those have printed, and where one has panicked. It calls no driver.
+    fn look_for_unread(&self) {
+        let Some(unread) = self.unread.get() else { return };
+        self.log.drain();
+        if let Some(panic) = unread.panic() {
+            self.fault.get_or_init(|| panic);
+        }
+    }
+
     /// On the simulator, the memory that a launch may use.
     ///
     /// # Safety
@@ -307,7 +330,7 @@ impl Runtime {
     }
 
     /// The reactor's work. `times` are when it last had any, and when it last asked the driver about faults.
-    fn round(self: &Arc<Self>, poked: bool, times: &mut (Instant, Instant)) -> Option<Duration> {
+    fn round(&self, poked: bool, times: &mut (Instant, Instant)) -> Option<Duration> {
         let Some(_permit) = exit::permit() else { return Some(LINGER) };
         let (now, services) = (Instant::now(), self.services());
         let busy: Vec<_> = self.streams().into_iter().filter(|stream| stream.is_busy()).collect();
@@ -325,7 +348,7 @@ impl Runtime {
         if poked || busy.len() > stays {
             times.0 = now;
         }
-        let pauses = services.iter().filter_map(|service| service.clone().tend(self));
+        let pauses = services.iter().filter_map(|service| service.clone().tend());
         let pause = pauses.chain((now - times.0 < LINGER).then_some(RELAXED)).min();
         drop((busy, services));
         self.forget_unused(pause.is_none());
