@@ -127,7 +127,7 @@ fn rows_past_a_limit_or_their_own_end_are_refused_cheaply() {
         refused(cheaply(|| Array::load(path)), words);
     }
     let endless = [&b"1,2\n3,\""[..], &vec![b'4'; limits::CSV_ROW_BYTES as usize + (1 << 20)]].concat();
-    refused(read(endless, 2, CsvOptions::new()), "row 2 is longer than the limit");
+    refused(read(endless, 2, CsvOptions::new()), "row 2 passes the limit of 67108864 bytes");
 }
 
 #[test]

@@ -166,7 +166,7 @@ async fn a_deadline_ends_any_loop_and_the_device_lives(device: Device, _: Rng) -
     let (x, mut y) = (device.ones(1).await?, device.zeros(1).await?);
     let guard = Deadline::new(&device, SHORT)?;
     let hang = hang_of(gate.copy(&x, &mut y).await)?;
-    ensure!(hang.cause == Cause::Deadline(SHORT) && hang.tasks[0].name == "copy", "{hang}");
+    ensure!(hang.cause == Cause::Deadline(SHORT) && hang.tasks[0].name == "gated_copy", "{hang}");
     if !device.is_simulated() {
         let hang = hang_of(spin(&device, Spin::Computing).await)?;
         ensure!(hang.to_string().contains("`computer` (warp 6) spins or computes"), "{hang}");
