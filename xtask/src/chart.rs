@@ -13,6 +13,8 @@ const ROW: f64 = 19.0;
 const TOP: f64 = 34.0;
 /// The width of a ratio of 1.
 const UNIT: f64 = 190.0;
+/// A bar ends at this ratio, and only its label says more.
+const LONGEST: f64 = 2.5;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,7 +52,7 @@ fn draw(json: &Value) -> Result<String> {
         bottom + 8.0
     );
     for (index, (name, ratio, peer)) in ratios.into_iter().enumerate() {
-        let (top, width) = (TOP + ROW * index as f64, ratio * UNIT);
+        let (top, width) = (TOP + ROW * index as f64, ratio.min(LONGEST) * UNIT);
         let (line, color) = (top + 12.0, if ratio >= 1.0 { "#2f7fc1" } else { "#f0a13a" });
         writeln!(svg, "<text x='{}' y='{line}' text-anchor='end'>{name}</text>", LABELS - 8.0)?;
         writeln!(svg, "<rect x='{LABELS}' y='{top}' width='{width:.1}' height='15' fill='{color}'/>")?;
