@@ -72,7 +72,9 @@ impl<'a> Environment<'a> {
         };
         let package = url
             .map_or(root().join("host/python"), |url| format!("git+{url}#subdirectory=host/python").into());
-        wheel(&package, target_dir(), "--features=as-workspace")?;
+        // Cargo would take a clone's crates for this checkout's, if both were built in one folder.
+        let target = if url.is_some() { target_dir().join("tmp/clone") } else { target_dir() };
+        wheel(&package, target, "--features=as-workspace")?;
 
         let project = self.folder.join("my-kernels");
         template::write(template::PYTHON, &project, url)?;
