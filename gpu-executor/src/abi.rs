@@ -9,10 +9,10 @@ pub use crate::raw::arch::panic_with;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use crate::raw::form::{Form, Leaf};
 pub use crate::raw::header::Launch;
-pub use gpu_executor_abi::Cutting;
+pub use gpu_executor_abi::Parameter;
 
 pub use crate::memory::output::CutOutput;
-pub use crate::raw::message::{Destructor, NoDestructor, fingerprint, plain};
+pub use crate::raw::message::{Destructor, NoDestructor, fingerprint, parameter, plain};
 pub use crate::task::entry::{Launched, Parameters, enter};
 pub use crate::task::fmt::log::println;
 pub use crate::task::fmt::printable::Printable;

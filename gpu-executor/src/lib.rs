@@ -63,9 +63,9 @@ pub use heapless;
 #[doc(hidden)]
 pub use memory::{
     Atomic, AtomicInteger, BlockAtomics, BlockScope, Claimed, ClaimedTile, ColumnMajor, Contiguous, Counter,
-    Counters, Cut, DeviceScope, DisjointTiles, Exchange, ExchangeTile, GlobalTile, Indexed, Items, List,
-    Order, OutputTile, Pairing, Published, RowMajor, Run, Scope, SharedScope, TensorOutput, TensorTile,
-    ThreadTile, TileIndex, Totals, Uncut, View,
+    Counters, Cut, DeviceScope, DisjointTiles, EitherOrder, Exchange, ExchangeTile, GlobalTile, Indexed,
+    Items, List, Order, OutputTile, Pairing, Published, RowMajor, Run, Scope, SharedScope, TensorOutput,
+    TensorTile, ThreadTile, TileIndex, Totals, Uncut, View,
 };
 #[doc(inline)]
 pub use memory::{
@@ -96,4 +96,6 @@ pub use task::{
 #[doc(inline)]
 pub use tile::{Accumulator, DenseTile, RegisterTile};
 #[doc(hidden)]
-pub use tile::{Columns, Fragment, InFlight, Operand, Parcel, Product, RowValues, TwoInFlight, Width};
+pub use tile::{
+    Columns, Deferred, Fragment, InFlight, Operand, Parcel, Product, RowValues, TwoInFlight, Width,
+};

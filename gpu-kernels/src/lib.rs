@@ -36,6 +36,9 @@ pub mod matvec;
 #[cfg(feature = "narrow")]
 #[doc(hidden)]
 pub mod mlp;
+#[cfg(any(feature = "experts", feature = "gemm"))]
+#[doc(hidden)]
+pub mod parts;
 #[cfg(any(feature = "gemm", feature = "mlp"))]
 mod row_dots;
 #[cfg(any(feature = "gemm", feature = "llama", feature = "mlp"))]

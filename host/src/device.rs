@@ -16,7 +16,7 @@ use crate::driver::sim::Sim;
 use crate::error::invalid;
 use crate::runtime::{Runtime, watch_for_exit};
 use crate::sync::lock;
-use crate::{Error, Result, Simulator};
+use crate::{Error, Result, Simulator, Speeds};
 
 /// Where kernels run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -176,6 +176,11 @@ impl Device {
         self.runtime.heap.driver.shared_bytes()
     }
 
+    /// Its clock, memory and cache, for a planner.
+    pub fn speeds(&self) -> Speeds {
+        self.runtime.heap.driver.speeds()
+    }
+
     /// The bytes of all its buffers, mapped ones and this library's own too. One that is dropped counts until the work
     /// that uses it has ended.
     pub fn memory_in_use(&self) -> u64 {
@@ -187,6 +192,7 @@ impl Device {
     pub fn release_unused_memory(&self) -> Result<()> {
         let Self { runtime, .. } = self;
         pollster::block_on(runtime.finish())?;
+        runtime.workspaces.clear();
         runtime.retire();
         runtime.alone(|| {
             runtime.heap.free_spare();

@@ -45,9 +45,11 @@ pub use argument::{
 pub use buffer::{Buffer, Layout, Numeric, Real};
 pub use debug::{SeedFailure, Trace, Tracing, for_each_seed};
 pub use device::{Backend, Device};
-pub use driver::Simulator;
+pub use driver::{Simulator, Speeds};
 pub use error::{Cause, Error, Hang, HungTask, Panic, Result};
 pub use launch::{AutoGrid, Context, Grid, Input, Inputs, Instances, LaunchConfig, Launchable, PerTile};
-pub use op::{DeviceFuture, DeviceOp, Graph, Policy, SharedOp, Stream, Zip, is_issued, value};
+pub use op::{
+    DeviceFuture, DeviceOp, Graph, Policy, Sequence, SharedOp, Stream, Zip, is_issued, sequence, value,
+};
 pub use report::Timeline;
 pub use resident::{DevicePool, Lease, Replies, Resident, Serving, Statistics};

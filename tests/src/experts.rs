@@ -11,6 +11,7 @@ pub struct Mixture<T> {
     pub width: usize,
     pub inner: usize,
     pub router: Vec<T>,
+    pub gate: Option<Vec<T>>,
     pub up: Vec<T>,
     pub down: Vec<T>,
     pub activation: Activation,
@@ -26,7 +27,12 @@ impl<T: Half> Mixture<T> {
         };
         let (router, up, down) =
             (weights(experts, width), weights(experts * inner, width), weights(experts * width, inner));
-        Self { width, inner, router, up, down, activation: Activation::Relu, routing }
+        Self { width, inner, router, gate: None, up, down, activation: Activation::Relu, routing }
+    }
+
+    /// Gives it gates, whose values are drawn from those of `up`.
+    pub fn add_gates(&mut self, rng: &mut fastrand::Rng) {
+        self.gate = Some(self.up.iter().map(|_| self.up[rng.usize(..self.up.len().min(1 << 16))]).collect());
     }
 
     /// The same layer on a device.
@@ -39,6 +45,10 @@ impl<T: Half> Mixture<T> {
             upload(&self.up[..], self.width).await?,
             upload(&self.down[..], self.inner).await?,
         );
+        let weights = match &self.gate {
+            Some(gate) => weights.gated(upload(&gate[..], self.width).await?),
+            None => weights,
+        };
         Experts::new(device, weights, self.activation, self.routing)
     }
 
@@ -57,10 +67,16 @@ impl<T: Half> Mixture<T> {
         let mut output = vec![0.0; self.width];
         for (expert, weight) in self.route(token) {
             let own = expert * self.width * self.inner..(expert + 1) * self.width * self.inner;
-            let hidden: Vec<_> = self.up[own.clone()]
-                .chunks(self.width)
-                .map(|row| activate(self.activation, dot(row, token)))
-                .collect();
+            let through = |weights: &[T]| {
+                Vec::from_iter(weights[own.clone()].chunks(self.width).map(|row| dot(row, token)))
+            };
+            let (up, activated) = (through(&self.up), |x| activate(self.activation, x));
+            let hidden: Vec<_> = match &self.gate {
+                Some(gate) => {
+                    through(gate).into_iter().zip(up).map(|(gate, up)| activated(gate) * up).collect()
+                }
+                None => up.into_iter().map(activated).collect(),
+            };
             for (sum, row) in output.iter_mut().zip(self.down[own].chunks(self.inner)) {
                 *sum += weight * row.iter().zip(&hidden).map(|(&w, x)| f64::from(w.into()) * x).sum::<f64>();
             }

@@ -32,7 +32,9 @@ pub fn picture(Options { results, picture }: &Options) -> Result<()> {
 
 /// Each name, ratio and peer. The shapes of a mean stand in its place.
 fn ratios(json: &Value) -> Vec<(&str, f64, &str)> {
-    let cases = json["cases"].as_array().into_iter().flatten().filter(|case| case["name"] != "gemm_worst");
+    let cases = json["cases"].as_array().into_iter().flatten().filter(|case| {
+        case["name"].as_str().is_some_and(|name| !name.ends_with("_worst") && !name.starts_with("planner"))
+    });
     let cases =
         cases.flat_map(|case| case["shapes"].as_array().map_or(std::slice::from_ref(case), Vec::as_slice));
     cases

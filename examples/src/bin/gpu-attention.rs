@@ -15,7 +15,7 @@ const SIZE: usize = 64;
 #[tokio::main]
 async fn main() -> ExitCode {
     let target = Target::from_args("Computes causal attention, and checks its last query");
-    exit_code(target.run(gpu_kernels::attention::attention::<bf16, 64, 128, 1>(), run).await)
+    exit_code(target.run(gpu_kernels::attention::attention::<bf16, 64, 128, 3, 1>(), run).await)
 }
 
 async fn run(device: Device) -> Result<()> {

@@ -16,7 +16,7 @@ const INNER: usize = 32;
 #[tokio::main]
 async fn main() -> ExitCode {
     let target = Target::from_args("Takes tokens through a mixture of experts, and checks the first");
-    exit_code(target.run(gpu_kernels::experts::experts::<bf16, 128, 2>(), run).await)
+    exit_code(target.run(gpu_kernels::experts::experts::<bf16, 128, 64, 2>(), run).await)
 }
 
 async fn run(device: Device) -> Result<()> {

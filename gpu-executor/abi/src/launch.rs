@@ -48,8 +48,24 @@ pub struct TensorMap {
     pub rows: u32,
     pub columns: u32,
     pub element_bytes: u32,
+    /// The height of what one copy moves.
+    pub box_rows: u32,
     /// Of a tensor: how many such matrices it has along its first two axes, and the bytes from one to the next.
     pub planes: Option<[(u32, u64); 2]>,
+}
+
+impl TensorMap {
+    /// Set in the word that names a map whose boxes have the height that a kernel has asked for, in place of the usual one.
+    pub const AS_ASKED: u64 = 2;
+}
+
+/// What the host must know of one argument of an instance, to finish its words.
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub words: u32,
+    pub cutting: Option<Cutting>,
+    /// Of its tensor map.
+    pub box_rows: u32,
 }
 
 /// How an output is cut into pieces. Its words are those of its matrix, and then [`WORDS`](Self::WORDS) more.

@@ -21,7 +21,7 @@ pub mod render;
 pub mod text;
 
 pub use byte_float::ByteFloat;
-pub use launch::{Cutting, Shape, Taking, TensorMap, control, log};
+pub use launch::{Cutting, Parameter, Shape, Taking, TensorMap, control, log};
 pub use operands::*;
 
 /// Where this crate lies, so that kernels can be built with the same one.

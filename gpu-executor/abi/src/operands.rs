@@ -3,7 +3,7 @@
 /// Lanes in a warp.
 pub const LANES: u32 = 32;
 
-/// TMA moves boxes of this many rows, each [`BOX_WIDTH`] bytes wide.
+/// Unless a kernel asks for others, TMA moves boxes of this many rows, each [`BOX_WIDTH`] bytes wide.
 pub const BOX_ROWS: u32 = 64;
 /// See [`BOX_ROWS`].
 pub const BOX_WIDTH: u32 = 128;

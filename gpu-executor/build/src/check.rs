@@ -122,9 +122,29 @@ fn disassemble(nvdisasm: &Path, cubin: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&listed.stdout).into())
 }
 
+/// So many bytes of spills are no problem if they are away from the multiplies. A loader beside three warpgroups has only 32
+/// registers, and time to spare.
+const FEW_SPILLED_BYTES: u32 = 160;
+
+/// Whether it touches local memory between its first multiply and its last.
+fn is_local_among_multiplies(code: &str) -> bool {
+    let among = code.find("GMMA.").zip(code.rfind("GMMA.")).map_or(code, |(first, last)| &code[first..last]);
+    among.contains(" STL") || among.contains(" LDL")
+}
+
+#[test]
+fn spills_are_a_problem_if_many_or_among_the_multiplies() {
+    let spills = |bytes, code| {
+        tensor_core_problems(bytes, "", "", code).iter().any(|problem| problem.contains("spills"))
+    };
+    let (away, among) = (" STL a\n HGMMA.b\n HGMMA.c\n LDL d", " STL a\n HGMMA.b\n LDL d\n HGMMA.c");
+    assert!(!spills(4, Some(away)) && !spills(0, Some(among)));
+    assert!(spills(4, Some(among)) && spills(FEW_SPILLED_BYTES + 4, Some(away)) && spills(4, None));
+}
+
 fn tensor_core_problems(spilled: u32, source: &str, log: &str, code: Option<&str>) -> Vec<String> {
     let mut problems = Vec::new();
-    if spilled > 0 {
+    if spilled > 0 && (spilled > FEW_SPILLED_BYTES || code.is_none_or(is_local_among_multiplies)) {
         problems.push(format!(
             "spills {spilled} bytes: use narrower tiles, fewer warps, or another `warp_registers`"
         ));

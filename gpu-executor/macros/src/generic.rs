@@ -36,17 +36,24 @@ pub fn described(parameter: &GenericParam) -> TokenStream {
     }
 }
 
-/// The tuple of arguments, with one cut in place of each that depends on the instance. The host supplies all alike.
-pub fn without_cuts(arguments: &TokenStream, generics: &Generics) -> syn::Result<TokenStream> {
+/// The tuple of arguments, with one cut or height of boxes in place of each that depends on the instance. The host supplies
+/// all alike.
+pub fn as_supplied(arguments: &TokenStream, generics: &Generics) -> syn::Result<TokenStream> {
     let mut tuple: syn::TypeTuple = syn::parse2(arguments.clone())?;
     for argument in &mut tuple.elems {
-        if let syn::Type::Path(path) = argument
-            && let Some(last) = path.path.segments.last_mut().filter(|last| last.ident == "Output")
-            && let syn::PathArguments::AngleBracketed(own) = &mut last.arguments
-            && let Some(cut) = own.args.get_mut(1)
-            && generics.params.iter().any(|parameter| mentions(cut.to_token_stream(), name_of(parameter)))
+        let syn::Type::Path(path) = argument else { continue };
+        let Some(last) = path.path.segments.last_mut() else { continue };
+        let (at, any) = match last.ident.to_string().as_str() {
+            "Output" => (1, quote!(::gpu_executor::ByRows<0>)),
+            "Matrix" => (2, quote!(64)),
+            "Tensor" => (1, quote!(64)),
+            _ => continue,
+        };
+        if let syn::PathArguments::AngleBracketed(own) = &mut last.arguments
+            && let Some(own) = own.args.get_mut(at)
+            && generics.params.iter().any(|parameter| mentions(own.to_token_stream(), name_of(parameter)))
         {
-            *cut = syn::parse_quote!(::gpu_executor::ByRows<0>);
+            *own = syn::parse2(any)?;
         }
     }
     Ok(tuple.into_token_stream())

@@ -29,7 +29,7 @@ pub fn expand(options: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream
 
     let (vis, unsafety, function) = (&body.vis, body.sig.unsafety, &body.sig.ident);
     let Parts { arguments, mode, .. } = &parts;
-    let arguments = generic::without_cuts(arguments, &body.sig.generics)?;
+    let arguments = generic::as_supplied(arguments, &body.sig.generics)?;
     let (handle, common, errors) = (
         quote!(::gpu_executor::Kernel<#arguments, #mode>),
         common(body.clone(), &parts, &shapes)?,
@@ -147,8 +147,7 @@ fn common(
             #[cfg(not(target_arch = "nvptx64"))]
             #[allow(clippy::unnecessary_cast)]
             const SHAPES: &'static [::gpu_executor::abi::shape::Declared] = &[#(#shapes),*];
-            const CUTTINGS: &'static [(u32, ::core::option::Option<::gpu_executor::abi::Cutting>)] =
-                &[#((<#from_host as ::gpu_executor::Message>::WORDS, <#from_host as ::gpu_executor::Message>::CUTTING)),*];
+            const PARAMETERS: &'static [::gpu_executor::abi::Parameter] = &[#(::gpu_executor::abi::parameter::<#from_host>()),*];
 
             #[cfg(target_arch = "nvptx64")]
             #[inline(always)]
@@ -201,7 +200,7 @@ fn instance(function: &Ident, instance: &Instance, parts: &Parts) -> (TokenStrea
         impl ::gpu_executor::abi::Built for __Kernel {
             const GENERICS: &'static [(&'static str, ::gpu_executor::abi::Generic)] = #signature::GENERICS;
             const SHAPES: &'static [::gpu_executor::abi::shape::Declared] = #signature::SHAPES;
-            const CUTTINGS: &'static [(u32, ::core::option::Option<::gpu_executor::abi::Cutting>)] = #signature::CUTTINGS;
+            const PARAMETERS: &'static [::gpu_executor::abi::Parameter] = #signature::PARAMETERS;
             const PATTERN: &'static str = #pattern;
             const GPU: #gpu = __GPU;
         }

@@ -19,6 +19,22 @@ pub fn pass_maps(ptx: &str, count: u32) -> Result<Option<String>> {
     kernel.parameters.push(format!(".param .align 64 .b8 gpu_executor_maps[{}]", count * 128));
     let mut body = Vec::new();
     for statement in kernel.body.take().into_iter().flatten() {
+        // Only a map in device memory can be stale in TMA's cache.
+        if let Some(fence) =
+            statement.instruction().filter(|instruction| instruction.is("fence.proxy.tensormap"))
+        {
+            let (map, opcode) = (fence.operands[0].trim_matches(['[', ']']), &fence.opcode);
+            let (and, guard) =
+                fence.guard.as_ref().map_or(("", String::new()), |guard| (".and", format!(", {guard}")));
+            body.extend(code(&format!(
+                "{{ .reg .pred %is_in_memory; .reg .b64 %place;
+                mov.b64 %place, gpu_executor_maps; cvta.param.u64 %place, %place; sub.s64 %place, {map}, %place;
+                setp.ge{and}.u64 %is_in_memory, %place, {}{guard};
+                @%is_in_memory {opcode} [{map}], 128; }}",
+                count * 128
+            )));
+            continue;
+        }
         if statement.mark("map").is_none() {
             body.push(statement);
             continue;

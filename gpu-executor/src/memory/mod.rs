@@ -29,7 +29,7 @@ pub use cut::{ByRows, ByTiles, Claimed, Contiguous, Cut, Indexed, Uncut};
 pub use exchange::{Exchange, ExchangeTile, Published};
 pub use list::List;
 pub use matrix::{GlobalTile, Matrix};
-pub use order::{ColumnMajor, Order, RowMajor};
+pub use order::{AnyOrder, ColumnMajor, EitherOrder, Order, RowMajor};
 pub use output::{Output, OutputTile, OutputTiles};
 pub use piece::{Claims, Piece};
 pub use region::{Deal, Region};

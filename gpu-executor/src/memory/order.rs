@@ -39,3 +39,32 @@ impl Order for ColumnMajor {
 impl Storage for ColumnMajor {
     const COLUMN_MAJOR: bool = true;
 }
+
+/// An order that is chosen at the launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, crate::Plain)]
+#[allow(missing_docs)]
+pub enum EitherOrder {
+    RowMajor,
+    ColumnMajor,
+}
+
+/// [`RowMajor`] or [`EitherOrder`], as the tiles of an output have it.
+pub trait AnyOrder: Chosen + Copy + 'static {}
+
+impl<O: Chosen + Copy + 'static> AnyOrder for O {}
+
+pub trait Chosen {
+    fn is_column_major(&self) -> bool;
+}
+
+impl Chosen for RowMajor {
+    fn is_column_major(&self) -> bool {
+        false
+    }
+}
+
+impl Chosen for EitherOrder {
+    fn is_column_major(&self) -> bool {
+        *self == Self::ColumnMajor
+    }
+}

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use gpu_executor_abi::Cutting;
 
-use super::{Cut, GlobalTile, Matrix, Pairing, TileIndex, TileOrder, Uncut};
+use super::{AnyOrder, Cut, EitherOrder, GlobalTile, Matrix, Pairing, RowMajor, TileIndex, TileOrder, Uncut};
 use crate::raw::message::fingerprint;
 use crate::raw::{RawMatrix, arch, header};
 use crate::task::Owned;
@@ -70,7 +70,7 @@ impl<T: Element> Output<T> {
     #[track_caller]
     #[doc(alias("scheduler"))]
     pub fn deal<G: Group, const N: u32, const PARTS: usize>(self) -> Dealt<T, N, G, PARTS> {
-        self.deal_by(|order| order)
+        self.deal_by(Pairing::Apart, RowMajor)
     }
 
     /// The same [in pairs](TileOrder::in_pairs).
@@ -79,7 +79,18 @@ impl<T: Element> Output<T> {
         self,
         pairing: Pairing,
     ) -> Dealt<T, N, G, PARTS> {
-        self.deal_by(|order| order.in_pairs(pairing))
+        self.deal_by(pairing, RowMajor)
+    }
+
+    /// The same for the matrix that lies in its memory in this `order`: itself, or its transpose. A product can so have either
+    /// operand on the side whose tiles are any multiple of 8.
+    #[track_caller]
+    pub fn deal_in_order<const N: u32, const PARTS: usize>(
+        self,
+        pairing: Pairing,
+        order: EitherOrder,
+    ) -> Dealt<T, N, Warpgroup, PARTS, EitherOrder> {
+        self.deal_by(pairing, order)
     }
 
     /// Gives it up, for a cut of your own on [`raw`](crate::raw). Each element must get at most one writer.
@@ -94,24 +105,39 @@ impl<T: Element> Output<T> {
     }
 
     #[track_caller]
-    fn deal_by<G: Group, const N: u32, const PARTS: usize>(
+    fn deal_by<G: Group, const N: u32, const PARTS: usize, O: AnyOrder>(
         self,
-        change: impl FnOnce(TileOrder) -> TileOrder,
-    ) -> Dealt<T, N, G, PARTS> {
+        pairing: Pairing,
+        lying: O,
+    ) -> Dealt<T, N, G, PARTS, O> {
         header::deal_in_body();
         let (matrix, parts) = (self.matrix, PARTS as u32);
-        let order = change(TileOrder::new(matrix.rows().div_ceil(64 * parts), matrix.columns().div_ceil(N)));
-        let share =
-            |part| OutputTiles { matrix, order, next: 0, part: part as u32, parts, group: PhantomData };
+        let (rows, columns) = if lying.is_column_major() {
+            (matrix.columns(), matrix.rows())
+        } else {
+            (matrix.rows(), matrix.columns())
+        };
+        let order = TileOrder::new(rows.div_ceil(64 * parts), columns.div_ceil(N)).in_pairs(pairing);
+        let share = |part| OutputTiles {
+            matrix,
+            lying,
+            order,
+            next: 0,
+            part: part as u32,
+            parts,
+            group: PhantomData,
+        };
         (order, core::array::from_fn(|part| Share::new(share(part))))
     }
 }
 
-type Dealt<T, const N: u32, G, const PARTS: usize> = (TileOrder, [Share<OutputTiles<T, N, G>>; PARTS]);
+type Dealt<T, const N: u32, G, const PARTS: usize, O = RowMajor> =
+    (TileOrder, [Share<OutputTiles<T, N, G, O>>; PARTS]);
 
 /// One role's tiles of an [`Output`].
-pub struct OutputTiles<T, const N: u32, G = Warpgroup> {
+pub struct OutputTiles<T, const N: u32, G = Warpgroup, O = RowMajor> {
     matrix: Matrix<T>,
+    lying: O,
     order: TileOrder,
     next: u32,
     part: u32,
@@ -119,7 +145,7 @@ pub struct OutputTiles<T, const N: u32, G = Warpgroup> {
     group: PhantomData<G>,
 }
 
-impl<T, const N: u32, G> OutputTiles<T, N, G> {
+impl<T, const N: u32, G, O> OutputTiles<T, N, G, O> {
     /// Which 64 rows of each of the block's tiles are this role's.
     pub fn part(&self) -> u32 {
         self.part
@@ -127,7 +153,7 @@ impl<T, const N: u32, G> OutputTiles<T, N, G> {
 }
 
 // SAFETY: it has nothing to give until it is opened.
-unsafe impl<T, const N: u32, G: Group> Owned for OutputTiles<T, N, G> {
+unsafe impl<T, const N: u32, G: Group, O> Owned for OutputTiles<T, N, G, O> {
     type Group = G;
 
     unsafe fn open(&mut self, _: Self::Group) {
@@ -135,22 +161,28 @@ unsafe impl<T, const N: u32, G: Group> Owned for OutputTiles<T, N, G> {
     }
 }
 
-impl<T: Element, const N: u32, G: Group> Iterator for OutputTiles<T, N, G> {
-    type Item = OutputTile<T, N, G>;
+impl<T: Element, const N: u32, G: Group, O: AnyOrder> Iterator for OutputTiles<T, N, G, O> {
+    type Item = OutputTile<T, N, G, O>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let TileIndex { row, column } = self.order.step(&mut self.next)?;
-        Some(OutputTile { place: self.matrix.tile(row * self.parts + self.part, column), group: PhantomData })
+        Some(OutputTile {
+            place: self.matrix.tile(row * self.parts + self.part, column),
+            order: self.lying,
+            group: PhantomData,
+        })
     }
 }
 
 /// The right to write 64 x `N` elements. What falls outside the matrix is not written.
-pub struct OutputTile<T, const N: u32, G = Warpgroup> {
+pub struct OutputTile<T, const N: u32, G = Warpgroup, O = RowMajor> {
+    /// Its matrix is as it lies in memory, and its corner in the one that was dealt.
     pub(crate) place: GlobalTile<T, 64, N>,
+    pub(crate) order: O,
     group: PhantomData<G>,
 }
 
-impl<T: Element, const N: u32, G: Group> OutputTile<T, N, G> {
+impl<T: Element, const N: u32, G: Group, O> OutputTile<T, N, G, O> {
     /// Its place among the matrix's tiles of 64 x `N`.
     pub fn index(&self) -> TileIndex {
         TileIndex { row: self.place.row / 64, column: self.place.column / N }

@@ -21,6 +21,8 @@ pub enum Pairing {
     Stacked,
     /// Side by side: they have the same rows.
     Abreast,
+    /// Anywhere, as with no cluster.
+    Apart,
 }
 
 /// A static tile scheduler: the tiles of a matrix, dealt out to the blocks of the grid in turn.
@@ -48,6 +50,7 @@ impl TileOrder {
         match pairing {
             Pairing::Stacked => Self { rows: self.rows.next_multiple_of(2), abreast: 0, ..self },
             Pairing::Abreast => Self { columns: self.columns.next_multiple_of(2), abreast: 1, ..self },
+            Pairing::Apart => Self { abreast: 0, ..self },
         }
     }
 

@@ -1,7 +1,7 @@
 //! Where the words of each kind of argument have its shape.
 
 use super::{
-    Atomic, Atomics, Cut, DisjointSlice, DisjointTiles, Exchange, Matrix, Output, Slice, Tensor,
+    Atomic, Atomics, Cut, DisjointSlice, DisjointTiles, Exchange, Matrix, Output, RowMajor, Slice, Tensor,
     TensorOutput, Totals,
 };
 use crate::raw::{RawMatrix, RawSlice, message};
@@ -44,11 +44,11 @@ macro_rules! shapes {
 }
 
 shapes! {
-    [T: Element] Matrix<T>: of_matrix, false;
+    [T: Element, const BOX: u32] Matrix<T, RowMajor, BOX>: of_matrix, false;
     [T: Scalar, C: Cut] Output<T, C>: of_matrix, false;
     [T: Element] Exchange<T>: of_matrix, false;
     [T: Float] Totals<T>: of_matrix, false;
-    [T: Element] Tensor<T>: of_tensor, false;
+    [T: Element, const BOX: u32] Tensor<T, BOX>: of_tensor, false;
     [T: Element] TensorOutput<T>: of_tensor, false;
     [T: Scalar] Slice<T>: of_slice, true;
     [T: Scalar] Borrowed<T>: of_slice, true;

@@ -89,18 +89,24 @@ impl<'a, T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> View<'a, T, 
 
     /// Calls `f` with the address of each whole box, and its first row and column as they lie in memory. It goes down, then across.
     #[inline]
-    pub(crate) fn each_box(self, mut f: impl FnMut(u32, u32, u32)) {
+    pub(crate) fn each_box(self, f: impl FnMut(u32, u32, u32)) {
+        self.each_box_of(BOX_ROWS, f);
+    }
+
+    /// The same for boxes of this `height`.
+    #[inline]
+    pub(crate) fn each_box_of(self, height: u32, mut f: impl FnMut(u32, u32, u32)) {
         let (rows, columns) = O::stored(ROWS, COLUMNS);
         for panel in 0..columns * T::BYTES / BOX_WIDTH {
-            for stack in 0..rows / BOX_ROWS {
-                let (row, column) = (stack * BOX_ROWS, panel * BOX_WIDTH / T::BYTES);
+            for stack in 0..rows / height {
+                let (row, column) = (stack * height, panel * BOX_WIDTH / T::BYTES);
                 let (logical_row, logical_column) = O::stored(row, column);
                 f(self.address(logical_row, logical_column), row, column);
             }
         }
     }
 
-    /// The same for the rows that are left below those, as one short box in each panel.
+    /// The same for the rows that are left below those of 64, as one short box in each panel.
     #[inline]
     pub(crate) fn each_short_box(self, mut f: impl FnMut(u32, u32, u32)) {
         let (rows, columns) = O::stored(ROWS, COLUMNS);

@@ -10,7 +10,7 @@ use super::load::{load_by_lanes, load_parts};
 use crate::pipe::Filling;
 use crate::raw::arch::{self, Lanes, copy, swizzle};
 use crate::task::{Place, Size};
-use crate::{Contents, Element, GlobalTile, Matrix, Source, Tile, Warp, unroll};
+use crate::{Contents, Element, GlobalTile, Matrix, Source, TensorTile, Tile, Warp, unroll};
 
 /// 64 rows of a [`Matrix`], in any order.
 #[derive(Clone, Copy)]
@@ -57,8 +57,8 @@ pub struct PickedTile<T, const COLUMNS: u32> {
     left: u32,
 }
 
-/// A [`Tile`] in a stage that can also be filled from parts of any multiple of 8 rows, such as pages. With 64 rows, it can be
-/// filled from [`Picked`] ones.
+/// A [`Tile`] in a stage whose sender does not wait for what its lanes copy, such as rows that fill no box. With 64 rows, it can
+/// be filled from [`Picked`] ones.
 pub struct Gathered<T, const COLUMNS: u32, const ROWS: u32 = 64>(Tile<T, ROWS, COLUMNS>);
 
 impl<T, const COLUMNS: u32, const ROWS: u32> Deref for Gathered<T, COLUMNS, ROWS> {
@@ -94,7 +94,20 @@ unsafe impl<T: Element, const COLUMNS: u32, const ROWS: u32, const PART: u32, co
     Source<Gathered<T, COLUMNS, ROWS>, Warp> for [GlobalTile<T, PART, COLUMNS>; PARTS]
 {
     fn fill_stage(self, stage: &Gathered<T, COLUMNS, ROWS>, filling: &mut Filling) {
-        load_parts(self, stage, filling);
+        load_parts::<T, ROWS, COLUMNS, PART, PARTS>(|part| (None, self[part]), stage, filling);
+    }
+}
+
+// SAFETY: it writes all that will be read, and tells `filling` of its copies.
+unsafe impl<T: Element, const COLUMNS: u32, const ROWS: u32, const PART: u32, const PARTS: usize>
+    Source<Gathered<T, COLUMNS, ROWS>, Warp> for [TensorTile<T, PART, COLUMNS>; PARTS]
+{
+    fn fill_stage(self, stage: &Gathered<T, COLUMNS, ROWS>, filling: &mut Filling) {
+        load_parts::<T, ROWS, COLUMNS, PART, PARTS>(
+            |part| (Some(self[part].plane), self[part].tile),
+            stage,
+            filling,
+        );
     }
 }
 

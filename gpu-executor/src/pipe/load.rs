@@ -4,7 +4,7 @@ use core::hint::select_unpredictable;
 use core::marker::PhantomData;
 
 use crate::pipe::Filling;
-use crate::raw::arch::{self, BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, Lane, copy, pair, shared, swizzle};
+use crate::raw::arch::{self, BOX_ROWS, BOX_WIDTH, Corner, Lane, copy, pair, shared, swizzle};
 use crate::task::{Place, Size};
 use crate::{Contents, Element, GlobalTile, Matrix, Order, Source, TensorTile, Tile, View, Warp, unroll};
 
@@ -27,7 +27,6 @@ unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> Contents
         Size::tiles(ROWS * COLUMNS * T::BYTES)
     };
     const COPY: bool = true;
-    const UNFENCED: bool = !(if O::COLUMN_MAJOR { COLUMNS } else { ROWS }).is_multiple_of(BOX_ROWS);
 
     fn at(place: Place) -> Self {
         Self { address: place.tiles, kinds: PhantomData }
@@ -57,13 +56,20 @@ unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, const PART: u32, co
     Source<Tile<T, ROWS, COLUMNS>, Warp> for [GlobalTile<T, PART, COLUMNS>; PARTS]
 {
     fn fill_stage(self, tile: &Tile<T, ROWS, COLUMNS>, filling: &mut Filling) {
-        const {
-            assert!(
-                PART.is_multiple_of(BOX_ROWS) || Tile::<T, ROWS, COLUMNS>::UNFENCED,
-                "parts that are no multiple of 64 rows are copied by lanes: fill a `Gathered` stage from them"
-            )
-        };
-        load_parts(self, tile, filling);
+        load_parts::<T, ROWS, COLUMNS, PART, PARTS>(|part| (None, self[part]), tile, filling);
+    }
+}
+
+// SAFETY: it writes all that will be read, and tells `filling` of its copies.
+unsafe impl<T: Element, const ROWS: u32, const COLUMNS: u32, const PART: u32, const PARTS: usize>
+    Source<Tile<T, ROWS, COLUMNS>, Warp> for [TensorTile<T, PART, COLUMNS>; PARTS]
+{
+    fn fill_stage(self, tile: &Tile<T, ROWS, COLUMNS>, filling: &mut Filling) {
+        load_parts::<T, ROWS, COLUMNS, PART, PARTS>(
+            |part| (Some(self[part].plane), self[part].tile),
+            tile,
+            filling,
+        );
     }
 }
 
@@ -76,7 +82,7 @@ pub(super) fn load_parts<
     const PART: u32,
     const PARTS: usize,
 >(
-    parts: [GlobalTile<T, PART, COLUMNS>; PARTS],
+    part: impl Fn(usize) -> (Option<[u32; 2]>, GlobalTile<T, PART, COLUMNS>),
     tile: &Tile<T, ROWS, COLUMNS>,
     filling: &mut Filling,
 ) {
@@ -86,17 +92,17 @@ pub(super) fn load_parts<
             "the parts must have as many rows as the stage"
         )
     };
-    let mut index = 0;
-    _ = parts.map(|part| {
-        part.load(None, tile.rows(index), filling);
-        index += 1;
+    // A loop would put the parts in local memory.
+    unroll::<_, PARTS>(|index| {
+        let (plane, part) = part(index);
+        part.load(plane, tile.rows(index as u32), filling);
     });
 }
 
 impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, ROWS, COLUMNS, O> {
     /// With a `plane`, the matrix is that one of a tensor, and has the tensor's map.
     ///
-    /// TMA moves boxes of 64 rows. The lanes copy those that are left, so the stage must then be `UNFENCED`.
+    /// The lanes copy the rows that fill no box, or with no map all.
     #[inline]
     pub(crate) fn load(
         self,
@@ -105,77 +111,83 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
         filling: &mut Filling,
     ) {
         let ((top, left), (rows, columns)) = (O::stored(self.row, self.column), O::stored(ROWS, COLUMNS));
-        if rows >= BOX_ROWS {
-            self.load_boxes(plane, tile, filling);
+        filling.may_copy |= rows >= self.box_rows.min(BOX_ROWS);
+        if rows >= self.box_rows && self.matrix.raw.map != 0 {
+            self.load_by_tma(plane, tile, filling);
+            if rows.is_multiple_of(self.box_rows) {
+                return;
+            }
+        } else if rows >= BOX_ROWS {
+            self.load_without_map(tile);
         }
-        let rest = rows % BOX_ROWS;
-        if rest > 0 && self.matrix.is_aligned() {
-            tile.each_short_box(|to, row, column| {
-                load_by_units(self.matrix, (to, rest), top + row, left + column)
-            });
-            hold_for_units(filling, rest * columns * T::BYTES);
-        } else if rest > 0 {
-            tile.each_short_box(|to, row, column| {
-                load_by_lanes(self.matrix, (to, rest), |down| top + row + down, left + column)
+        let (rest, is_aligned) = (rows % BOX_ROWS, self.matrix.is_aligned());
+        if rest > 0 {
+            tile.each_short_box(|to, row, column| match is_aligned {
+                true => load_by_units(self.matrix, (to, rest), top + row, left + column),
+                false => load_by_lanes(self.matrix, (to, rest), |down| top + row + down, left + column),
             });
         }
+        if is_aligned && (filling.is_unfenced || T::BYTES == 4 || arch::is_portable()) {
+            let by_lanes = if self.matrix.raw.map == 0 { rows } else { rest };
+            filling.expect_cp_async(by_lanes * columns * T::BYTES);
+            arch::sync_warp();
+        } else {
+            // Hopper's tensor cores may read it, for which a fence must follow the copies.
+            copy::wait_units();
+            copy::fence_shared();
+        }
+    }
+
+    /// Its whole boxes of 64 rows.
+    #[inline]
+    fn load_without_map(self, tile: View<T, ROWS, COLUMNS, O>) {
+        let (size, (top, left)) = (O::stored(ROWS, COLUMNS), O::stored(self.row, self.column));
+        let is_aligned = self.matrix.is_aligned();
+        // The portable path has no maps. Asking for it any earlier slows a small GEMM on Hopper.
+        if arch::is_portable() && is_aligned & is_inside(self.matrix, (top, left), size) {
+            return load_whole(self.matrix, tile, top, left);
+        }
+        tile.each_box(|to, row, column| match is_aligned {
+            true => load_by_units(self.matrix, (to, BOX_ROWS), top + row, left + column),
+            false => load_by_lanes(self.matrix, (to, BOX_ROWS), |down| top + row + down, left + column),
+        });
     }
 
     #[inline]
-    fn load_boxes(self, plane: Option<[u32; 2]>, tile: View<T, ROWS, COLUMNS, O>, filling: &mut Filling) {
-        let size = O::stored(ROWS, COLUMNS);
-        let bytes = size.0 / BOX_ROWS * BOX_ROWS * size.1 * T::BYTES;
-        let (top, left) = O::stored(self.row, self.column);
-        let map = self.matrix.raw.map;
-        filling.may_copy = true;
-        if map == 0 {
-            // The portable path has no maps. Asking for it any earlier slows a small GEMM on Hopper.
-            let aligned = self.matrix.is_aligned();
-            if arch::is_portable() && aligned & is_inside(self.matrix, (top, left), size) {
-                load_whole(self.matrix, tile, top, left);
-                return hold_for_units(filling, bytes);
+    fn load_by_tma(self, plane: Option<[u32; 2]>, tile: View<T, ROWS, COLUMNS, O>, filling: &mut Filling) {
+        let (size, (top, left)) = (O::stored(ROWS, COLUMNS), O::stored(self.row, self.column));
+        let (map, height, bytes) = (self.matrix.raw.map, self.box_rows, self.box_rows * BOX_WIDTH);
+        let load = |[to, row, column]: [u32; 3], barrier| {
+            // SAFETY: the block acquired the matrix's map when the matrix arrived.
+            unsafe {
+                copy::load(
+                    to,
+                    map,
+                    Corner { plane, row: top + row, column: left + column },
+                    self.is_reused,
+                    barrier,
+                )
             }
-            tile.each_box(|to, row, column| match aligned {
-                true => load_by_units(self.matrix, (to, BOX_ROWS), top + row, left + column),
-                false => load_by_lanes(self.matrix, (to, BOX_ROWS), |down| top + row + down, left + column),
-            });
-            if aligned && (T::BYTES == 4 || arch::is_portable()) {
-                hold_for_units(filling, bytes);
-            } else {
-                // Hopper's tensor cores may read it, for which a fence must follow the copies.
-                copy::wait_units();
-                copy::fence_shared();
-            }
-            return;
-        }
-        let has_halves = bytes.is_multiple_of(2 * BOX_BYTES);
-        if let Some(partner_bytes) = filling.partner_bytes.as_mut().filter(|_| self.is_shared & has_halves) {
+        };
+        let boxes = size.0 / height * (size.1 * T::BYTES / BOX_WIDTH);
+        if let Some(partner_bytes) = filling.partner_bytes.as_mut().filter(|_| self.is_shared & (boxes > 1)) {
             let (is_odd, mut even) = (arch::block() % 2 == 1, None);
-            tile.each_box(|to, row, column| {
+            tile.each_box_of(height, |to, row, column| {
                 let Some(first) = even.take() else { return even = Some([to, row, column]) };
                 let [to, row, column] =
                     [0, 1, 2].map(|at| select_unpredictable(is_odd, [to, row, column][at], first[at]));
-                // SAFETY: the block acquired the matrix's map when the matrix arrived.
-                unsafe { pair::load(to, map, top + row, left + column, filling.barrier) };
-                filling.bytes += BOX_BYTES;
-                *partner_bytes += BOX_BYTES;
+                // SAFETY: as above.
+                unsafe { pair::load(to, map, (top + row, left + column), self.is_reused, filling.barrier) };
             });
+            // Each block loads an odd box for itself.
+            even.inspect(|&last| load(last, filling.barrier));
+            *partner_bytes += boxes / 2 * bytes;
+            filling.bytes += boxes.div_ceil(2) * bytes;
             return filling.note_shared([map as u32, top, left, tile.address(0, 0)]);
         }
-        tile.each_box(|to, row, column| {
-            // SAFETY: the block acquired the matrix's map when the matrix arrived.
-            unsafe {
-                copy::load(to, map, Corner { plane, row: top + row, column: left + column }, filling.barrier)
-            };
-            filling.bytes += BOX_BYTES;
-        });
+        tile.each_box_of(height, |to, row, column| load([to, row, column], filling.barrier));
+        filling.bytes += boxes * bytes;
     }
-}
-
-#[inline]
-fn hold_for_units(filling: &mut Filling, bytes: u32) {
-    filling.expect_cp_async(bytes);
-    arch::sync_warp();
 }
 
 fn is_inside<T: Element>(matrix: Matrix<T, impl Order>, (top, left): (u32, u32), size: (u32, u32)) -> bool {

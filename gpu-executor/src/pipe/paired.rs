@@ -16,12 +16,14 @@ use crate::task::{Place, Size};
 ///
 /// A kernel with such a pipe is launched on an even number of blocks, and cannot be resident. It panics at its end
 /// unless both senders have filled the same number of stages, and shared the same tiles. On the portable path each block has its pipe to itself.
+///
+/// Unless `PAIRED`, it is just an `S`. That is for a generic kernel with instances of both kinds.
 #[doc(alias("cluster", "multicast"))]
-pub struct Paired<S> {
+pub struct Paired<S, const PAIRED: bool = true> {
     contents: S,
 }
 
-impl<S> Deref for Paired<S> {
+impl<S, const PAIRED: bool> Deref for Paired<S, PAIRED> {
     type Target = S;
 
     fn deref(&self) -> &S {
@@ -30,10 +32,10 @@ impl<S> Deref for Paired<S> {
 }
 
 // SAFETY: each part keeps to its own place.
-unsafe impl<S: Contents> Contents for Paired<S> {
+unsafe impl<S: Contents, const PAIRED: bool> Contents for Paired<S, PAIRED> {
     const SIZE: Size = S::SIZE;
     const COPY: bool = S::COPY;
-    const PAIRED: bool = true;
+    const PAIRED: bool = PAIRED || S::PAIRED;
     const UNFENCED: bool = S::UNFENCED;
     const DROPS: bool = S::DROPS;
 
@@ -48,8 +50,8 @@ unsafe impl<S: Contents> Contents for Paired<S> {
 }
 
 // SAFETY: each source fills its own part.
-unsafe impl<S, G, F: Source<S, G>> Source<Paired<S>, G> for F {
-    fn fill_stage(self, paired: &Paired<S>, filling: &mut Filling) {
+unsafe impl<S, G, F: Source<S, G>, const PAIRED: bool> Source<Paired<S, PAIRED>, G> for F {
+    fn fill_stage(self, paired: &Paired<S, PAIRED>, filling: &mut Filling) {
         Source::<S, G>::fill_stage(self, &paired.contents, filling);
     }
 }

@@ -99,6 +99,7 @@ impl<S: Contents, G: Group> Slot<'_, S, G> {
             barrier: end.ring.full(at),
             may_copy: false,
             bytes: 0,
+            is_unfenced: S::UNFENCED,
             unit_bytes: 0,
             partner_bytes: S::PAIRED.then_some(0),
             trail: partner.map_or(0, |partner| mix(partner.trail(), 0)),

@@ -7,8 +7,8 @@ use crate::raw::arch::copy;
 ///
 /// | Stage | Source |
 /// |---|---|
-/// | [`Tile`](crate::Tile) | a [`GlobalTile`](crate::GlobalTile) or [`TensorTile`](crate::TensorTile), or an array of `GlobalTile`s that lie one below the other, by a warp; a [`RegisterTile`](crate::RegisterTile), by a warpgroup |
-/// | [`Gathered`](crate::Gathered) | a [`PickedTile`](crate::PickedTile) or [`GlobalTile`](crate::GlobalTile), or an array of those, by a warp |
+/// | [`Tile`](crate::Tile) | a [`GlobalTile`](crate::GlobalTile) or [`TensorTile`](crate::TensorTile), or an array of either that lie one below the other, by a warp; a [`RegisterTile`](crate::RegisterTile), by a warpgroup |
+/// | [`Gathered`](crate::Gathered) | a [`PickedTile`](crate::PickedTile) or [`GlobalTile`](crate::GlobalTile), or an array of tiles, by a warp |
 /// | [`Halo`](crate::Halo) | a [`GlobalTile`](crate::GlobalTile), by a warp |
 /// | [`Row`](crate::Row) | a [`Run`](crate::Run) of a slice, by a warp |
 /// | [`Strip`](crate::strip::Strip) | a [`GlobalStrip`](crate::strip::GlobalStrip), by a warp |
@@ -33,6 +33,8 @@ pub struct Filling {
     /// Whether there can be any. Unlike their number, the compiler knows this.
     pub(crate) may_copy: bool,
     pub(crate) bytes: u32,
+    /// Whether the receivers supply the fence that the lanes' copies need.
+    pub(crate) is_unfenced: bool,
     /// Those of the copies that it counts in another way.
     pub(crate) unit_bytes: u32,
     /// In a paired pipe, those that go to the other block.

@@ -6,6 +6,7 @@ use core::marker::PhantomData;
 use core::mem::ManuallyDrop;
 
 use float8::{F8E4M3, F8E5M2};
+use gpu_executor_abi::{BOX_ROWS, Cutting, Parameter};
 use half::{bf16, f16};
 
 #[cfg(not(target_arch = "nvptx64"))]
@@ -40,7 +41,10 @@ pub unsafe trait Message: Sized + 'static {
     const PACKED_BYTES: u32 = Self::WORDS * 4;
     /// If it is an output that is cut into pieces.
     #[doc(hidden)]
-    const CUTTING: Option<gpu_executor_abi::Cutting> = None;
+    const CUTTING: Option<Cutting> = None;
+    /// If it is a matrix or a tensor.
+    #[doc(hidden)]
+    const BOX_ROWS: u32 = BOX_ROWS;
 
     /// Any values of the parts that it names must make one of these.
     #[cfg(not(target_arch = "nvptx64"))]
@@ -80,6 +84,11 @@ pub unsafe trait Message: Sized + 'static {
 /// No part of it may be a handle to memory, such as a [`Slice`](crate::Slice): the host keeps a plain value for as long
 /// as it likes, and passes it to any kernel.
 pub unsafe trait Plain: Message<Wire = Self> + Clone + Send {}
+
+/// A kernel's argument of this type, as the host knows it.
+pub const fn parameter<T: Message>() -> Parameter {
+    Parameter { words: T::WORDS, cutting: T::CUTTING, box_rows: T::BOX_ROWS }
+}
 
 /// A hash (FNV-1a) of a type's name, and of the fingerprints and constants that it is made of.
 pub const fn fingerprint(name: &str, parts: &[u64]) -> u64 {

@@ -7,7 +7,7 @@ use std::vec::Vec;
 
 use gpu_executor_abi::parts::Part;
 use gpu_executor_abi::probe::Probes;
-use gpu_executor_abi::{Cutting, Shape};
+use gpu_executor_abi::{Parameter, Shape};
 use gpu_executor_sim::{Failure, Grid, Options};
 
 use crate::raw::arch::{LANES, Resources};
@@ -45,8 +45,7 @@ pub struct Image {
     pub maps: u32,
     /// The integers that stand in shapes, and then the arguments that have one.
     pub shapes: &'static [Declared],
-    /// For each argument, how many words it has, and how it is cut.
-    pub cuttings: &'static [(u32, Option<Cutting>)],
+    pub parameters: &'static [Parameter],
     entry: unsafe fn(&[u32]),
     /// Of its mode, and of what the host supplies for its arguments.
     signature: TypeId,
@@ -79,7 +78,7 @@ pub enum Generic {
 pub trait Built: Instance {
     const GENERICS: &[(&str, Generic)];
     const SHAPES: &[Declared];
-    const CUTTINGS: &[(u32, Option<Cutting>)];
+    const PARAMETERS: &[Parameter];
     /// Its `#[shared]` parameters as one pattern.
     const PATTERN: &str;
     /// Its PTX, or why the build made none. With that come its threads, bytes of shared memory, warps in warpgroups, and
@@ -230,7 +229,7 @@ impl Image {
             probes,
             maps: 0,
             shapes: B::SHAPES,
-            cuttings: B::CUTTINGS,
+            parameters: B::PARAMETERS,
             entry,
             signature: TypeId::of::<Signature>(),
             generics,

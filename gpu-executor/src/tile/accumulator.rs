@@ -34,6 +34,12 @@ where
         Self::zeros(group)
     }
 
+    /// One that starts from these `sums`.
+    pub fn onto(sums: RegisterTile<N, T::Wide>) -> Self {
+        const { assert!(T::BYTES < 4, "only the tensor cores add onto a register tile") };
+        Self { reading: Reading::new(None), sums: Sums::new(sums.into_sums()), kind: PhantomData }
+    }
+
     /// [`mma`](Self::mma) with `a` in registers, so that the result of one product can go on into the next.
     pub fn mma_registers<const K: u32, B: Order>(
         &mut self,

@@ -51,6 +51,14 @@ where
         self
     }
 
+    /// Has its values worked out before whatever follows. The compilers may otherwise start the next product first, and spill
+    /// the result of the last, from which these come.
+    pub fn computed(self) -> Self {
+        let sums = wgmma::Sums::new(self.0).with(|sums| *sums);
+        wgmma::part_schedule::<1>();
+        Self(sums, ())
+    }
+
     /// Rounds it to `bf16` or `f16`, as the first operand of a product.
     pub fn round<T: Float>(self) -> Operand<T, N> {
         const { assert!(T::BYTES == 2, "an operand in registers is `bf16` or `f16`") };
@@ -67,7 +75,7 @@ where
     /// the eight from `8 * (lane % 4)` on.
     #[inline]
     pub(crate) fn each_eights<T: Float>(&self, mut f: impl FnMut(u32, [Lanes<[u32; 4]>; 2])) {
-        const { assert!(N.is_multiple_of(32), "this takes a tile with a multiple of 32 columns") };
+        const { assert!(T::BYTES != 2 || N.is_multiple_of(32), "this takes a tile with a multiple of 32 columns") };
         RegistersOf::<N>::each_block(|block| {
             if block % 4 == 0 {
                 let (left, right) = (pack::<T>(&self.0, block / 2), pack::<T>(&self.0, block / 2 + 1));
@@ -96,6 +104,30 @@ where
         [half(0), half(HALF as usize / 2)]
     }
 
+    /// The sum of its blocks of 8 columns. Unlike [`row_sums`](Self::row_sums) it takes no shuffle, so a loop can leave those for its end.
+    pub fn block_sums(self) -> RegisterTile<8, S> {
+        RegisterTile::build((), |at| {
+            let mut sums = self.get(at);
+            RegistersOf::<N>::each_block(|block| {
+                let [a, b] = self.get(Pair { index: block * 4 + at.index, ..at });
+                sums = if block == 0 { sums } else { [sums[0].plus(a), sums[1].plus(b)] };
+            });
+            sums
+        })
+    }
+
+    /// The opposite of [`split`](Self::split).
+    pub fn join<const HALF: u32>([left, right]: [RegisterTile<HALF, S>; 2]) -> Self
+    where
+        Columns<HALF>: Width,
+    {
+        const { assert!(2 * HALF == N, "a tile is joined from two of half its columns") };
+        Self::build((), |at| match at.index.checked_sub(HALF as usize / 2) {
+            None => left.get(at),
+            Some(index) => right.get(Pair { index, ..at }),
+        })
+    }
+
     /// From the registers of an MMA, which have its bits.
     #[inline(always)]
     pub(super) fn of_sums(sums: RegistersOf<N>) -> Self {
@@ -119,7 +151,7 @@ where
 
 /// Rounds the 16 columns from `16 * step` on.
 #[inline]
-fn pack<T: Element>(registers: &impl Array<T::Wide>, step: usize) -> Lanes<[u32; 4]> {
+pub(super) fn pack<T: Element>(registers: &impl Array<T::Wide>, step: usize) -> Lanes<[u32; 4]> {
     arch::per_lane(|lane| {
         let value = |at| *registers.get(step * 8 + at).at(lane);
         [0, 2, 4, 6].map(|at| T::from_wide([value(at), value(at + 1)]) as u32)
@@ -168,7 +200,7 @@ where
                 let thread = *self.threads.at(lane);
                 address(thread / 32 * 16 + thread % 16, self.column() - 8 + thread % 32 / 16 * 8)
             });
-            shared::store_matrices(addresses, pack::<T>(&self.tile.0, self.index / 2));
+            shared::store_matrices(addresses, pack::<T>(&self.tile.0, self.index / 2), false);
         }
     }
 }

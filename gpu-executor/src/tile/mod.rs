@@ -1,6 +1,7 @@
 //! Tiles in registers: loads, arithmetic, reductions, MMA and stores.
 
 mod accumulator;
+mod deferred;
 mod exact;
 mod fragment;
 mod global;
@@ -20,6 +21,7 @@ mod scan;
 mod store;
 
 pub use accumulator::Accumulator;
+pub use deferred::Deferred;
 pub use layout::{Columns, Dense, Layout, Mma, RowLayout, Width};
 pub use mma::Operand;
 pub use parcel::Parcel;

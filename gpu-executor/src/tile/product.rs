@@ -113,7 +113,7 @@ where
 {
     /// Waits for every product that this task has started, lets this one's stages go, and gives its result.
     pub fn finish(mut self) -> RegisterTile<N, S> {
-        wgmma::defer_wait();
+        wgmma::part_schedule::<0>();
         drop(self.reading);
         RegisterTile::of_sums(self.sums.with(|sums| *sums))
     }

@@ -1,19 +1,23 @@
 //! From register tiles to global memory.
 
+use core::hint::select_unpredictable;
+
+use super::layout::Pair;
+use super::register::ReadPair;
+use super::{Deferred, Mma};
+use crate::memory::AnyOrder;
 use crate::memory::exchange::SIDE;
-use crate::memory::store::store_box;
+use crate::memory::store::{store_box, store_part_of_box};
 use crate::raw::arch::{self, BOX_BYTES, BOX_WIDTH, Corner, copy, global, swizzle};
 use crate::raw::probe::{self, Kind};
 use crate::task::{forms, group};
 use crate::{
-    ClaimedTile, Columns, Element, ExchangeTile, Float, GlobalTile, Matrix, OutputTile, RegisterTile,
-    RowValues, Staging, Task, Totals, Width,
+    ClaimedTile, ColumnMajor, Columns, Element, ExchangeTile, Float, GlobalTile, Matrix, Order, OutputTile,
+    RegisterTile, RowMajor, RowValues, Staging, Task, Totals, Warpgroup, Width,
 };
 
 impl<const BOXES: u32> Staging<BOXES> {
     /// Starts to write `values` to a tile that the caller owns. Every box is a batch of its own.
-    ///
-    /// The lanes themselves write the columns that fill no box, and elements of 8 bits.
     pub(crate) fn store<T: Element, const N: u32>(
         self,
         to: GlobalTile<T, 64, N>,
@@ -22,34 +26,90 @@ impl<const BOXES: u32> Staging<BOXES> {
     ) where
         Columns<N>: Width,
     {
+        self.store_in::<RowMajor, T, N>(to, plane, values);
+    }
+
+    /// The same where the matrix in memory may be the transpose.
+    ///
+    /// The lanes write straight from their registers what has no box: a tile that is narrower than one, 8 columns that are left
+    /// over, elements of 8 bits, and a transpose.
+    fn store_in<O: Order, T: Element, const N: u32>(
+        self,
+        to: GlobalTile<T, 64, N>,
+        plane: Option<[u32; 2]>,
+        values: RegisterTile<N, T::Wide>,
+    ) where
+        Columns<N>: Width,
+    {
         let box_columns = BOX_WIDTH / T::BYTES;
-        let leads = group::leads(4);
+        let staged = if N >= box_columns && T::BYTES > 1 && !O::COLUMN_MAJOR { N / 16 * 16 } else { 0 };
         values.each_block(|block| {
-            let column = block.column();
-            let number = column / box_columns;
-            if T::BYTES == 1 || number == N / box_columns {
-                return block.each_pair(|at, pair| {
-                    store_pair(to.matrix, to.row + at.row, to.column + at.column, pair)
+            let (column, number) = (block.column(), block.column() / box_columns);
+            if column >= staged {
+                return block.each_pair(|at, pair| match O::COLUMN_MAJOR {
+                    false => store_pair(to.matrix, to.row + at.row, to.column + at.column, pair),
+                    true => store_above_each_other(to.matrix, to.column + at.column, to.row + at.row, pair),
                 });
             }
-            if column == 0 || (column.is_multiple_of(box_columns) && number >= BOXES) {
-                match if number == 0 { 1 } else { BOXES } {
-                    1 => copy::wait_stores_read::<0>(),
-                    2 => copy::wait_stores_read::<1>(),
-                    _ => copy::wait_stores_read::<3>(),
-                }
-                arch::sync_warpgroup();
+            if column.is_multiple_of(box_columns) {
+                self.free_box(number);
             }
-            let from = self.address + number % BOXES * BOX_BYTES;
+            let from = self.box_address(number);
             block.write::<T>(|row, column| from + swizzle(row, column % box_columns * T::BYTES));
-            if (column + 8).is_multiple_of(box_columns) {
-                copy::fence_shared();
-                arch::sync_warpgroup();
-                let corner = Corner { plane, row: to.row, column: to.column + column + 8 - box_columns };
-                store_box(to.matrix, from, corner, 4, leads);
-                copy::commit_stores();
+            if (column + 8).is_multiple_of(box_columns) || column + 8 == staged {
+                self.send_box(to, (plane, false), (number, number), column + 8 - number * box_columns);
             }
         });
+    }
+
+    #[inline]
+    pub(super) fn box_address(&self, number: u32) -> u32 {
+        self.address + number % BOXES * BOX_BYTES
+    }
+
+    /// Waits until the box of a tile with this `number` can be written.
+    #[inline]
+    pub(super) fn free_box(&self, number: u32) {
+        match if number == 0 { 1 } else { BOXES } {
+            _ if (1..BOXES).contains(&number) => return,
+            1 => copy::wait_stores_read::<0>(),
+            2 => copy::wait_stores_read::<1>(),
+            _ => copy::wait_stores_read::<3>(),
+        }
+        arch::sync_warpgroup();
+    }
+
+    /// Starts to copy it to the tile, once the lanes have written so many of its `columns`.
+    #[inline]
+    pub(super) fn send_box<T: Element, const N: u32>(
+        &self,
+        to: GlobalTile<T, 64, N>,
+        (plane, is_transposed): (Option<[u32; 2]>, bool),
+        (number, turn): (u32, u32),
+        columns: u32,
+    ) {
+        let stored = |row, column| select_unpredictable(is_transposed, (column, row), (row, column));
+        let (from, (row, column)) =
+            (self.box_address(turn), stored(to.row, to.column + number * BOX_WIDTH / T::BYTES));
+        if columns * T::BYTES < BOX_WIDTH {
+            arch::sync_warpgroup();
+            return store_part_of_box(to.matrix, from, Corner { plane, row, column }, stored(64, columns));
+        }
+        copy::fence_shared();
+        arch::sync_warpgroup();
+        store_box(to.matrix, from, Corner { plane, row, column }, 4, group::leads(4));
+        copy::commit_stores();
+    }
+}
+
+/// The same as [`store_pair`] for two neighbours in a column.
+#[inline]
+fn store_above_each_other<T: Element>(matrix: Matrix<T>, row: u32, column: u32, pair: [T::Wide; 2]) {
+    let (bits, bytes) = (T::from_wide(pair), size_of::<T>());
+    for (row, bits) in [(row, bits), (row + 1, bits >> (8 * bytes))] {
+        let (inside, address) = matrix.locate(row, column);
+        // SAFETY: only an element inside the matrix is written.
+        unsafe { global::store_bits_if(inside, address, bytes, bits) };
     }
 }
 
@@ -68,13 +128,35 @@ fn store_pair<T: Element>(matrix: Matrix<T>, row: u32, column: u32, pair: [T::Wi
     }
 }
 
-impl<T: Element, const N: u32> OutputTile<T, N>
+/// What an [`OutputTile`] holds, and whether that lies transposed.
+#[derive(Clone, Copy)]
+struct Current<T, const N: u32>(GlobalTile<T, 64, N>, bool);
+
+impl<T: Element, const N: u32> ReadPair<N, Mma> for Current<T, N> {
+    type Value = T::Wide;
+
+    #[inline]
+    fn pair(&self, at: Pair) -> [T::Wide; 2] {
+        if at.index == 64 {
+            // As for any `GlobalTile`.
+            global::part_loads();
+        }
+        let (Self(GlobalTile { matrix, row, column, .. }, is_transposed), at) = (*self, (at.row, at.column));
+        [0, 1].map(|offset| {
+            let (row, column) = (row + at.0, column + at.1 + offset);
+            let (row, column) = select_unpredictable(is_transposed, (column, row), (row, column));
+            matrix.get(row, column).to_wide()
+        })
+    }
+}
+
+impl<T: Element, const N: u32, O: AnyOrder> OutputTile<T, N, Warpgroup, O>
 where
     Columns<N>: Width,
 {
     /// What the tile holds now.
     pub fn current(&self) -> impl crate::Fragment<N, T::Wide> {
-        self.place
+        Current(self.place, self.order.is_column_major())
     }
 
     /// Rounds `values` to `T` and writes them here. The copy goes on in the background, and is done
@@ -84,11 +166,39 @@ where
         staging: &mut Staging<BOXES>,
         values: RegisterTile<N, T::Wide>,
     ) -> impl Task<Output = ()> {
-        let staging = staging.lend();
-        forms::at_once(move |_| {
-            staging.store(self.place, None, values);
-            probe::store(Kind::Store, 64 * N * T::BYTES);
+        let mut staging = staging.lend();
+        forms::at_once(move |_| match self.order.is_column_major() {
+            false => self.store_now::<RowMajor, BOXES>(staging, values),
+            true => self.defer(&mut staging, values).finish(&mut staging),
         })
+    }
+
+    /// Rounds `values` to `T`, and keeps them in half as many registers. They can then be written while the tensor cores work on
+    /// the next tile.
+    ///
+    /// That takes a `T` of 16 bits, and a multiple of 16 columns from 64 on. Any other tile is written at once.
+    pub fn defer<const BOXES: u32>(
+        self,
+        staging: &mut Staging<BOXES>,
+        values: RegisterTile<N, T::Wide>,
+    ) -> Deferred<T, N, O> {
+        let deferred = Deferred::new(self.place, self.order, &values);
+        match (deferred.is_done(), self.order.is_column_major()) {
+            (true, false) => self.store_now::<RowMajor, BOXES>(staging.lend(), values),
+            (true, true) => self.store_now::<ColumnMajor, BOXES>(staging.lend(), values),
+            _ => {}
+        }
+        deferred
+    }
+
+    #[inline]
+    fn store_now<P: Order, const BOXES: u32>(
+        self,
+        staging: Staging<BOXES>,
+        values: RegisterTile<N, T::Wide>,
+    ) {
+        staging.store_in::<P, T, N>(self.place, None, values);
+        probe::store(Kind::Store, 64 * N * T::BYTES);
     }
 }
 
@@ -124,9 +234,10 @@ where
         staging: &mut Staging<BOXES>,
         values: RegisterTile<N>,
     ) -> impl Task<Output = ()> {
-        let (staging, Self { tensor, plane, index }) = (staging.lend(), self);
+        let (staging, rows, Self { tensor, plane, index, .. }) = (staging.lend(), self.run().1, self);
         forms::at_once(move |_| {
-            staging.store(tensor.tile(plane, index.row, index.column).tile, Some(plane), values);
+            let to = tensor.tile_within(plane, rows.start + index.row * 64..rows.end, index.column);
+            staging.store(to.tile, Some(plane), values);
             probe::store(Kind::Store, 64 * N * T::BYTES);
         })
     }
@@ -139,6 +250,23 @@ impl<T: Float> Totals<T> {
     where
         Columns<N>: Width,
     {
+        self.update(true, rows, column, values);
+    }
+
+    /// The same, but they take the place of what was there. That is for rows which no other task changes: one that
+    /// two change may end up with any of their values.
+    pub fn set<const N: u32>(self, rows: RowValues<u32>, column: u32, values: RegisterTile<N>)
+    where
+        Columns<N>: Width,
+    {
+        self.update(false, rows, column, values);
+    }
+
+    #[inline]
+    fn update<const N: u32>(self, adds: bool, rows: RowValues<u32>, column: u32, values: RegisterTile<N>)
+    where
+        Columns<N>: Width,
+    {
         let left = self.0.tile::<64, N>(0, column).column;
         if T::BYTES == 2 {
             values.each_eights::<T>(|first, words| {
@@ -147,7 +275,14 @@ impl<T: Float> Totals<T> {
                         let column = left + lane.index() % 4 * 8 + first;
                         let (inside, address) = self.0.locate(*rows.0[half].at(lane), column);
                         // SAFETY: only a unit inside the matrix is changed.
-                        unsafe { global::add_eight_if(inside, T::FORMAT, address, *words[half].at(lane)) };
+                        unsafe {
+                            match adds {
+                                true => {
+                                    global::add_eight_if(inside, T::FORMAT, address, *words[half].at(lane))
+                                }
+                                false => global::store_four_if(inside, address, *words[half].at(lane)),
+                            }
+                        }
                     }
                 });
             });
@@ -156,7 +291,12 @@ impl<T: Float> Totals<T> {
                 block.each_pair(|at, pair| {
                     let (inside, address) = self.0.locate(rows.at(at.lane, at.slot), left + at.column);
                     // SAFETY: only half of a unit inside the matrix is changed.
-                    unsafe { global::add_two_if(inside, address, pair) };
+                    unsafe {
+                        match adds {
+                            true => global::add_two_if(inside, address, pair),
+                            false => global::store_bits_if(inside, address, 8, T::from_wide(pair)),
+                        }
+                    }
                 });
             });
         }

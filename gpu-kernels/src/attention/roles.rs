@@ -1,90 +1,123 @@
 //! The loader, and the warpgroups.
 
+use core::ops::Range;
+
 use gpu_executor::{
-    ClaimedTile, Columns, Float, Product, Receiver, RegisterTile, RowValues, Sender, Side, Stage, Staging,
-    Tensor, Tile, Warp, Warpgroup, Width, task,
+    Accumulator, ClaimedTile, Columns, Float, Product, Receiver, RegisterTile, Sender, Slice, Staging,
+    Tensor, Tile, Value, Warp, Warpgroup, Width, fmt, task,
 };
 
-use super::problem::{Claimed, QUERIES};
-use super::softmax::{Sight, Softmax};
+use super::QUERIES;
+use super::problem::{Sight, Weighting};
+use super::softmax::Softmax;
 
+pub type Claimed<T, const D: u32> = Value<(ClaimedTile<T, D>, Sight)>;
 type To<S> = Sender<S, Warp>;
 type From<S> = Receiver<S, Warpgroup>;
-type Senders<T, const D: u32, const N: u32> =
-    ((To<Claimed<T, D>>, To<Claimed<T, D>>), (To<Tile<T, QUERIES, D>>, To<Tile<T, N, D>>, To<Tile<T, N, D>>));
-type Receivers<T, const D: u32, const N: u32> =
-    (From<Claimed<T, D>>, From<Tile<T, QUERIES, D>>, From<Tile<T, N, D>>, From<Tile<T, N, D>>);
+type ToEach<S> = (To<S>, To<S>, To<S>);
+
+/// For tiles, for queries, and for keys and values in turn.
+type Outputs<T, const D: u32, const N: u32> =
+    (ToEach<Claimed<T, D>>, ToEach<Tile<T, 64, D>>, To<Tile<T, N, D>>);
+type Inputs<T, const D: u32, const N: u32> = (From<Claimed<T, D>>, From<Tile<T, 64, D>>, From<Tile<T, N, D>>);
 
 #[task]
 pub async fn load<T: Float, const D: u32, const N: u32>(
-    [q, k, v]: [Tensor<T>; 3],
-    sight: Sight<N>,
-    tiles: impl Iterator<Item = [ClaimedTile<T, D>; 2]>,
-    ((mut to_upper, mut to_lower), (mut queries, mut keys, mut values)): Senders<T, D, N>,
+    (q, [k, v]): (Tensor<T>, [Tensor<T, N>; 2]),
+    (weighting, key_starts): (Weighting, Slice<u32>),
+    claims: impl Iterator<Item = [ClaimedTile<T, D>; 3]>,
+    (mut tiles, mut queries, mut cache): Outputs<T, D, N>,
 ) -> Option<()> {
     let heads_per_key = (q.planes()[1] / k.planes()[1].max(1)).max(1);
-    for [upper, lower] in tiles {
-        let ([batch, head], top) = (upper.plane(), upper.index().row * 64);
-        let (plane, steps) = ([batch, head / heads_per_key], sight.steps(top));
-        queries.reserve().await?.fill(q.tile([batch, head], top / QUERIES, 0));
-        to_upper.send(upper).await?;
-        to_lower.send(lower).await?;
-        // Keys are one step ahead of values, here as in their use.
-        for step in 0..steps + 1 {
-            if step < steps {
-                keys.reserve().await?.fill(k.tile(plane, step, 0));
+    for [upper, middle, lower] in claims {
+        let ([batch, head], top, (sequence, rows)) = (upper.plane(), upper.index().row * 64, upper.run());
+        let (plane, Range { start, end }) =
+            ([batch, head / heads_per_key], keys_of(key_starts, sequence, k.rows()));
+        let sight = Sight::new(rows.end - rows.start, end - start, weighting);
+        tiles.0.send((upper, sight)).await?;
+        tiles.1.send((middle, sight)).await?;
+        tiles.2.send((lower, sight)).await?;
+        // The rows of other sequences do no harm among queries and keys. A NaN among values would.
+        let query = |part: u32| q.tile_within([batch, head], rows.start + top + 64 * part..u32::MAX, 0);
+        let steps = sight.steps::<N>(top..top + QUERIES);
+        for step in steps.clone() {
+            cache.reserve().await?.fill(k.tile_within(plane, start + step * N..u32::MAX, 0));
+            if step == steps.start {
+                queries.0.reserve().await?.fill(query(0));
+                queries.1.reserve().await?.fill(query(1));
+                queries.2.reserve().await?.fill(query(2));
             }
-            if step > 0 {
-                values.reserve().await?.fill(v.tile(plane, step - 1, 0));
-            }
+            cache.reserve().await?.fill(v.tile_within(plane, start + step * N..end, 0));
         }
     }
     Some(())
 }
 
-/// At its turn it starts the scores of one step, and the weighted values of the step before. Its softmax then hides under
-/// the second of those, and under both of the other warpgroup's.
+/// The rows of a sequence's keys, among `all`.
+fn keys_of(starts: Slice<u32>, sequence: u32, all: u32) -> Range<u32> {
+    let (start, end) =
+        if starts.is_empty() { (0, all) } else { (starts.at(sequence), starts.at(sequence + 1)) };
+    fmt::assert!(start <= end && end <= all, "a sequence cannot have the keys {start}..{end} of {all}");
+    start..end
+}
+
+/// While one warpgroup works out its softmax, the tensor cores multiply for the others. Its waits for stages hide under its own products.
 #[task]
-pub async fn attend<T: Float, const D: u32, const N: u32>(
+pub async fn attend<T: Float, const D: u32, const N: u32, const BOXES: u32>(
     group: Warpgroup,
-    (sight, scale): (Sight<N>, f32),
-    (mut tiles, mut queries, mut keys, mut values): Receivers<T, D, N>,
-    mut side: Side,
-    mut staging: Staging,
+    scale: f32,
+    (mut tiles, mut queries, mut cache): Inputs<T, D, N>,
+    mut staging: Staging<BOXES>,
 ) -> Option<()>
 where
     Columns<D>: Width,
     Columns<N>: Width,
 {
-    let part = group.index();
-    while let Some(tile) = tiles.recv_value().await {
-        let (top, query) = (tile.index().row * 64, queries.recv().await?);
-        let score = |key: Stage<Tile<T, N, D>>| {
-            Product::<N, _, _>::of(group, (&query, key), |(query, key)| (query.rows(part), key.view()))
-        };
-        let weigh = |weights, value: Stage<Tile<T, N, D>>| {
-            Product::of_registers::<T, N, _>(weights, value, |value| value.view().t())
-        };
-        let fade = |sums: RegisterTile<D>, decay: RowValues| sums.zip(decay, |sum, decay| sum * decay);
-        let (mut softmax, mut sums) = (Softmax::new(group, scale), RegisterTile::zeros(group));
-
-        let (key, turn) = (keys.recv().await?, side.turn().await);
-        let scores = score(key).start().await;
-        drop(turn);
-        let (mut weights, mut decay) = softmax.extend(sight.mask(group, (top, 0), scores.finish()));
-
-        for step in 1..sight.steps(top) {
-            let (key, turn) = (keys.recv().await?, side.turn().await);
-            let scores = score(key).start().await;
-            let both = scores.then(weigh(weights, values.recv().await?).onto(fade(sums, decay))).await;
-            drop(turn);
-            let (scores, weighted) = both.finish_first();
-            (weights, decay) = softmax.extend(sight.mask(group, (top, step), scores));
-            sums = weighted.finish();
+    while let Some((tile, sight)) = tiles.recv_value().await {
+        let (top, rows) = (tile.index().row * 64, tile.run().1);
+        let all = sight.steps::<N>(top / QUERIES * QUERIES..(top / QUERIES + 1) * QUERIES);
+        if top >= rows.end - rows.start {
+            queries.recv().await?;
+            skip(&mut cache, all.end - all.start).await?;
+            continue;
         }
-        drop(query);
-        let weighted = weigh(weights, values.recv().await?).onto(fade(sums, decay)).start().await;
-        tile.store(&mut staging, softmax.normalize(weighted.finish())).await;
+        let (own, whole) = (sight.steps::<N>(top..top + 64), sight.whole_steps::<N>(top..top + 64));
+        let (first, last) = (own.start.min(all.end - 1), own.end.min(all.end) - 1);
+        skip(&mut cache, first - all.start).await?;
+        let (mut query, mut keys) = (queries.recv().await, cache.recv().await?);
+        let (mut softmax, mut sums) = (Softmax::new(group, scale), RegisterTile::<D>::zeros(group));
+        for step in first.. {
+            let scores =
+                Product::<N, _, _>::of(group, (query.as_ref()?, keys), |(q, k)| (q.view(), k.view()))
+                    .start()
+                    .await;
+            let (values, scores) = (cache.recv().await?, scores.finish());
+            // The next tile's are then loaded meanwhile.
+            query.take_if(|_| step == last);
+            let (weights, decay) =
+                softmax.extend::<T, N>(sight.mask((group, |row| top + row), (step, &whole), scores));
+            let mut weighted = Accumulator::<T, D, _>::onto(sums * decay);
+            weighted.mma_registers::<N, _>(weights, values, |values| values.view().t()).await;
+            if step == last {
+                sums = weighted.finish();
+                break;
+            }
+            (keys, sums) = (cache.recv().await?, weighted.finish());
+        }
+        tile.store(&mut staging, softmax.normalize(sums)).await;
+        skip(&mut cache, all.end - 1 - last).await?;
+    }
+    Some(())
+}
+
+/// Lets the keys and values of so many steps pass, which only the other warpgroups see.
+#[task]
+async fn skip<T: Float, const D: u32, const N: u32>(
+    cache: &mut From<Tile<T, N, D>>,
+    steps: u32,
+) -> Option<()> {
+    for _ in 0..2 * steps {
+        cache.recv().await?;
     }
     Some(())
 }

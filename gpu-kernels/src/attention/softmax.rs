@@ -1,53 +1,17 @@
-//! Which keys a query sees, and its softmax over those so far.
+//! A query's softmax over the keys so far.
 
 use core::f32::consts::LOG2_E;
+use core::hint::select_unpredictable;
 
-use gpu_executor::{Columns, Float, Operand, RegisterTile, RowValues, Warpgroup, Width, float};
-
-use super::problem::{QUERIES, Weighting};
-
-/// Query `i` sees the keys before `first + i`, as far as there are any. Every query sees key 0. A step has `N` keys.
-#[derive(Clone, Copy)]
-pub struct Sight<const N: u32> {
-    first: u32,
-    keys: u32,
-}
-
-impl<const N: u32> Sight<N> {
-    pub fn new(queries: u32, keys: u32, weighting: Weighting) -> Self {
-        Self { first: if weighting.is_causal { keys.saturating_sub(queries) + 1 } else { keys }, keys }
-    }
-
-    /// How many keys this query sees.
-    fn of(self, query: u32) -> u32 {
-        (self.first + query).min(self.keys)
-    }
-
-    /// The steps of the block's tile that has this query.
-    pub fn steps(self, query: u32) -> u32 {
-        self.of(query | (QUERIES - 1)).div_ceil(N)
-    }
-
-    /// Hides what the 64 queries from `top` on do not see at a step.
-    pub fn mask(self, group: Warpgroup, (top, step): (u32, u32), scores: RegisterTile<N>) -> RegisterTile<N>
-    where
-        Columns<N>: Width,
-    {
-        if self.of(top) >= (step + 1) * N {
-            return scores;
-        }
-        let seen = RowValues::indices(group).map(|row| self.of(top + row).saturating_sub(step * N));
-        scores.map_by_rows(seen, |seen, key, score| if key < seen { score } else { f32::NEG_INFINITY })
-    }
-}
+use gpu_executor::{Columns, Float, GpuFloat, Operand, RegisterTile, RowValues, Warpgroup, Width, float};
 
 pub struct Softmax {
     /// From scores to logarithms to base 2.
     factor: f32,
     /// The score that a weight of 1 stands for.
-    peak: RowValues,
-    /// The sum of the weights.
-    total: RowValues,
+    pub peak: RowValues,
+    /// Each row adds up to the sum of the weights.
+    pub totals: RegisterTile<8>,
 }
 
 impl Softmax {
@@ -55,7 +19,7 @@ impl Softmax {
         Self {
             factor: scale * LOG2_E,
             peak: RowValues::splat(group, f32::MIN),
-            total: RowValues::splat(group, 0.0),
+            totals: RegisterTile::zeros(group),
         }
     }
 
@@ -64,15 +28,13 @@ impl Softmax {
     where
         Columns<N>: Width,
     {
-        // The difference comes first. One fused instruction would overflow where the scores are huge.
         let factor = self.factor;
-        let weigh = move |score: f32, peak: f32| float::fast_exp2((score - peak) * factor);
         let peak = self.peak.zip(scores.row_maxima()).map(|(old, new)| float::maximum(old, new));
-        let (weights, decay) =
-            (scores.zip(peak, weigh), self.peak.zip(peak).map(|(old, new)| weigh(old, new)));
-        self.total =
-            self.total.zip(decay).zip(weights.row_sums()).map(|((total, decay), sum)| total * decay + sum);
-        self.peak = peak;
+        let line = peak.map(|peak| line(peak, factor));
+        let weights = scores
+            .zip(line, |score, (slope, offset)| float::fast_exp2(GpuFloat::mul_add(score, slope, offset)));
+        let decay = self.peak.zip(peak).map(|(old, new)| float::fast_exp2((old - new) * factor));
+        (self.peak, self.totals) = (peak, self.totals * decay + weights.block_sums());
         (weights.round(), decay)
     }
 
@@ -81,6 +43,22 @@ impl Softmax {
     where
         Columns<D>: Width,
     {
-        sums.zip(self.total.map(float::fast_recip), |sum, share| sum * share)
+        sums * self.totals.row_sums().map(share)
     }
+}
+
+/// One over a sum of weights. A query that sees no key gets zeros.
+pub fn share(total: f32) -> f32 {
+    select_unpredictable(total == 0.0, 0.0, float::fast_recip(total))
+}
+
+/// From a score to the logarithm of its weight, in one instruction.
+///
+/// The offset is rounded, which would overflow the weights of huge scores. Such scores lie too far apart for any but the
+/// greatest to count, so they get a power of two as their slope, with which it is exact.
+fn line(peak: f32, factor: f32) -> (f32, f32) {
+    const HUGE: f32 = (1 << 26) as f32;
+    let steep = f32::from_bits(((2 * 127 + 30) << 23) - (peak.to_bits() & 0xff << 23));
+    let slope = select_unpredictable((peak * factor).abs() < HUGE, factor, steep);
+    (slope, -peak * slope)
 }

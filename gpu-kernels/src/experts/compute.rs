@@ -12,7 +12,7 @@ use super::route::route;
 type Pipes<T, const N: u32> = (Receiver<Rows<T>, Warpgroup>, Receiver<Weights<T, N>, Warpgroup>);
 
 #[task]
-pub async fn compute<T: Float, const N: u32>(
+pub async fn compute<T: Float, const N: u32, const HALF: u32>(
     group: Warpgroup,
     problem: Problem<T>,
     mut jobs: Receiver<Value<Job>, Warpgroup>,
@@ -21,11 +21,14 @@ pub async fn compute<T: Float, const N: u32>(
 ) -> Option<()>
 where
     Columns<N>: Width,
+    Columns<HALF>: Width,
 {
     let Problem { y, layer, workspace, .. } = problem;
     let share = y.rows().div_ceil((2 * group.blocks()).max(1));
     let first = (2 * group.block() + group.index()) * share;
-    y.clear(group, first..first + share);
+    if layer.routing.rows() == 1 {
+        y.clear(group, first..first + share);
+    }
     while let Some(job) = jobs.recv_value().await {
         let slices = layer.slices(job.phase);
         match job.part(group.index()) {
@@ -43,11 +46,16 @@ where
                 let entries =
                     RowValues::indices(group).map(|row| job.row(row)).to_lanes().map(Option::flatten);
                 let entries = entries.map(|entry| entry.filter(|_| job.phase == Phase::Down));
-                let (tokens, weights) = (workspace.lists.gather(entries), workspace.weights.gather(entries));
-                let tokens = entries.zip(tokens).map(|(entry, token)| entry.and(Some(token)));
-                let totals = workspace.totals.gather(tokens);
+                let (rows, weights) = (workspace.lists.gather(entries), workspace.weights.gather(entries));
+                let rows = entries.zip(rows).map(|(entry, row)| entry.and(Some(row)));
+                let totals = workspace.totals.gather(rows.map(|row| Some(row? / layer.routing.rows())));
                 let sums = multiply::<T, N, N>(group, slices, &mut pipes).await;
                 match job.phase {
+                    Phase::Up if layer.is_gated() => {
+                        let ([gate, up], claim) =
+                            (sums.split::<HALF>(), workspace.hidden.claim(group, job.hidden, job.column));
+                        claim.publish(&mut staging, layer.activation.apply(gate) * up).await;
+                    }
                     Phase::Up => {
                         let claim = workspace.hidden.claim(group, job.hidden, job.column);
                         claim.publish(&mut staging, layer.activation.apply(sums)).await;
@@ -56,8 +64,11 @@ where
                         let shares =
                             weights.zip(totals).map(|(weight, total)| weight * float::fast_recip(total));
                         let values = sums.zip(RowValues::from_lanes(group, shares), |x, share| x * share);
-                        let tokens = tokens.map(|token| token.unwrap_or(u32::MAX));
-                        y.add(RowValues::from_lanes(group, tokens), job.column, values);
+                        let rows = RowValues::from_lanes(group, rows.map(|row| row.unwrap_or(u32::MAX)));
+                        match layer.routing.rows() {
+                            1 => y.add(rows, job.column, values),
+                            _ => y.set(rows, job.column, values),
+                        }
                     }
                     _ => route(group, problem, job, sums),
                 }

@@ -23,14 +23,20 @@ impl<T: Float> Layer<T> {
 }
 
 #[task]
-pub async fn weights<T: Float, const N: u32>(
+pub async fn weights<T: Float, const N: u32, const HALF: u32>(
     layer: Layer<T>,
     (mut jobs, mut pipe): Pipes<Weights<T, N>>,
 ) -> Option<()> {
     while let Some(job) = jobs.recv_value().await {
-        let weights = layer.weights(job.phase);
+        let (weights, plane) = (layer.weights(job.phase), [0, job.expert]);
+        let (first, rows) = match job.phase == Phase::Up && layer.is_gated() {
+            true => (layer.gate, [job.column; 2]),
+            false => (weights, [2 * job.column, 2 * job.column + 1]),
+        };
         for k in 0..layer.slices(job.phase) {
-            pipe.reserve().await?.fill(weights.tile([0, job.expert], job.column, k));
+            pipe.reserve()
+                .await?
+                .fill([first.tile::<HALF, DEPTH>(plane, rows[0], k), weights.tile(plane, rows[1], k)]);
         }
     }
     Some(())
@@ -52,7 +58,7 @@ pub async fn rows<T: Float>(
                 let entries = warp.lanes().map(|lane| job.row(first + lane));
                 entries
                     .zip(workspace.lists.gather(entries))
-                    .map(|(entry, token)| entry.map_or(u32::MAX, |_| token))
+                    .map(|(entry, row)| entry.map_or(u32::MAX, |_| row / layer.routing.rows()))
             };
             let picked = x.pick(warp, [tokens(0), tokens(Warp::LANES)]);
             for k in slices {

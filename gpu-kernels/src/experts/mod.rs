@@ -1,11 +1,11 @@
-//! A mixture-of-experts (MoE) layer as one kernel: each token goes through the few two-layer MLPs that a router picks for it.
+//! A mixture-of-experts (MoE) layer as one kernel: each token goes through the few MLPs that a router picks for it.
 //!
 //! All the work is **jobs**, each the product of up to 128 rows with `N` rows of some weights. They come in three phases.
 //!
 //! | Phase | Rows | Weights | Result |
 //! |---|---|---|---|
 //! | Route | Tokens | The router's | Each token joins the lists of its experts. |
-//! | Up | Tokens, gathered by a list | An expert's first layer | Activated, and published |
+//! | Up | Tokens, gathered by a list | An expert's first layer, beside its gate | Activated, and published |
 //! | Down | Those results | Its second layer | Weighted, and added to the tokens' outputs |
 //!
 //! Blocks meet once, after routing. The lengths of the lists then tell each how many jobs there are, and it claims them
@@ -38,10 +38,10 @@ type Memory<T, const N: u32, const STAGES: u32> = (
     [Share<Staging>; 2],
 );
 
-/// `x` and `y` have a row for each token.
-#[kernel(T = [bf16, f16], N = 256, STAGES = 4, warp_registers = 72)]
-#[kernel(T = [bf16, f16], N = 128, STAGES = 2, warp_registers = 72)]
-pub fn experts<T: Float, const N: u32, const STAGES: u32>(
+/// `x` has a row for each token, and `y` as many as [`Routing::rows`] says.
+#[kernel(T = [bf16, f16], N = 256, HALF = 128, STAGES = 4, warp_registers = 72)]
+#[kernel(T = [bf16, f16], N = 128, HALF = 64, STAGES = 2, warp_registers = 72)]
+pub fn experts<T: Float, const N: u32, const HALF: u32, const STAGES: u32>(
     x: Matrix<T>,
     y: Totals<T>,
     layer: Layer<T>,
@@ -50,6 +50,7 @@ pub fn experts<T: Float, const N: u32, const STAGES: u32>(
 ) -> impl Roles
 where
     Columns<N>: Width,
+    Columns<HALF>: Width,
 {
     let (problem, (to_load, to_compute), [upper, lower]) = (Problem { x, y, layer, workspace }, jobs, rows);
     let ([for_weights, for_rows @ ..], [first], [second]) =
@@ -58,13 +59,17 @@ where
         Warp::role(move |warp| {
             plan::plan::<T, N>(warp, problem, warp.take((to_load.sender, to_compute.sender)))
         }),
-        Warp::role(move |warp| load::weights(problem.layer, warp.take((for_weights, weights.sender)))),
+        Warp::role(move |warp| {
+            load::weights::<T, N, HALF>(problem.layer, warp.take((for_weights, weights.sender)))
+        }),
         Warp::roles(([0, 1], (for_rows, [upper.sender, lower.sender])), move |warp, (part, pipes)| {
             load::rows(warp, problem, part, pipes)
         }),
         Warpgroup::roles(
             (to_compute.receivers, ([first, second], weights.receivers), staging),
-            move |group, (jobs, pipes, staging)| compute::compute(group, problem, jobs, pipes, staging),
+            move |group, (jobs, pipes, staging)| {
+                compute::compute::<T, N, HALF>(group, problem, jobs, pipes, staging)
+            },
         ),
     )
 }

@@ -22,7 +22,7 @@ pub struct Job {
     pub rows: u32,
     /// Its first tile of 64 hidden rows.
     pub hidden: u32,
-    /// Which `N` rows of the weights it takes.
+    /// Which `N` rows of the weights it takes, or half as many of both `gate` and `up`.
     pub column: u32,
 }
 
@@ -61,7 +61,8 @@ pub async fn plan<T: Float, const N: u32>(
     // Tickets count through the jobs of all experts. One that lies past an expert's is held for a later one.
     let (draw, mut held, mut passed) = (|| workspace.counters.atomics().fetch_add(warp, TICKETS, 1), None, 0);
     for phase in [Phase::Up, Phase::Down] {
-        let columns = if phase == Phase::Up { layer.up.rows() } else { layer.down.rows() }.div_ceil(N);
+        let width = if phase == Phase::Up && layer.is_gated() { N / 2 } else { N };
+        let columns = if phase == Phase::Up { layer.up.rows() } else { layer.down.rows() }.div_ceil(width);
         let (mut lengths, mut hidden) = (warp.splat(0), 0);
         for expert in 0..experts {
             if expert % Warp::LANES == 0 {

@@ -15,14 +15,22 @@ pub const DEPTH: u32 = 64;
 pub struct Layer<T: Float> {
     /// A row for each expert, and so at most as many as a job has columns.
     pub router: Tensor<T>,
+    /// A plane for each, or none if the experts have no gates.
+    pub gate: Tensor<T>,
     /// A plane for each.
     pub up: Tensor<T>,
     /// A plane for each.
     pub down: Tensor<T>,
-    /// What follows `up`.
+    /// What follows `gate`, or else `up`.
     pub activation: Activation,
     /// How tokens pick experts.
     pub routing: Routing,
+}
+
+impl<T: Float> Layer<T> {
+    pub(super) fn is_gated(self) -> bool {
+        self.gate.planes()[1] > 0
+    }
 }
 
 /// A token takes the experts with the highest logits, and of equal ones the first. It weighs them by the softmax of the logits.
@@ -46,12 +54,18 @@ impl Routing {
     pub const fn normalizes(self, normalizes: bool) -> Self {
         Self { normalizes, ..self }
     }
+
+    /// The rows of the output that a token has. Two results can be added in either order. More each have their own.
+    #[doc(hidden)]
+    pub const fn rows(self) -> u32 {
+        if self.top > 2 { self.top } else { 1 }
+    }
 }
 
 /// What the blocks pass to each other. It need not be cleared.
 #[derive(Clone, Copy, Message)]
 pub struct Workspace<T: Float> {
-    /// For each expert, room for a list of all tokens.
+    /// For each expert, room for a list of all tokens, each as its row of the output.
     pub lists: Atomics<u32>,
     /// The weight of each entry of those, times its token's total.
     pub weights: Atomics<f32>,

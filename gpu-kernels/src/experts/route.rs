@@ -17,7 +17,7 @@ where
 {
     let Problem { x, layer, workspace, .. } = problem;
     let (Routing { top, normalizes }, experts, room) = (layer.routing, layer.router.rows(), x.rows());
-    let tokens = RowValues::indices(group).map(|row| job.row(row));
+    let (tokens, rows) = (RowValues::indices(group).map(|row| job.row(row)), layer.routing.rows());
 
     let logits = logits.map_indexed(|_, expert, logit| if expert < experts { logit } else { GONE });
     let logits = logits.zip(logits.row_maxima(), |logit, peak| logit - peak);
@@ -28,7 +28,7 @@ where
     let mut logits =
         logits.map_indexed(|_, expert, logit| if expert < experts { logit.max(f32::MIN) } else { GONE });
 
-    for _ in 0..top.min(experts) {
+    for rank in 0..top.min(experts) {
         // By their logits, since weights that differ can round to the same.
         let best = logits.reduce_rows(|expert, logit| (logit, expert), better);
         logits =
@@ -41,9 +41,11 @@ where
         let lengths = choices.map(|choice| choice.map(|(_, (_, expert))| (length_of(expert), 1)));
         let entries =
             choices.zip(workspace.counters.atomics().scatter_add(lengths)).map(|(choice, place)| {
-                choice.map(|(token, (weight, expert))| (expert * room + place, token, weight))
+                choice.map(|(token, (weight, expert))| {
+                    (expert * room + place, token * rows + rank % rows, weight)
+                })
             });
-        workspace.lists.scatter(entries.map(|entry| entry.map(|(at, token, _)| (at, token))));
+        workspace.lists.scatter(entries.map(|entry| entry.map(|(at, row, _)| (at, row))));
         workspace.weights.scatter(entries.map(|entry| entry.map(|(at, _, weight)| (at, weight))));
     }
     workspace.totals.scatter(

@@ -1,51 +1,77 @@
 //! The roles of every GEMM.
 
 use gpu_executor::{
-    Accumulator, Columns, Float, Group, Matrix, Order, OutputTiles, Paired, Pairing, Receiver, Sender,
-    Staging, Tile, TileOrder, Warp, Warpgroup, Width, task,
+    Accumulator, Columns, Deferred, EitherOrder, Element, Float, Group, Matrix, Order, OutputTiles, Pairing,
+    Receiver, Sender, Staging, TileOrder, Warp, Warpgroup, Width, task,
 };
 
-use super::Scale;
-
-/// Slices of A and of the transpose of B.
-pub type Slices<T, const M: u32, const N: u32, const K: u32, A, B> =
-    Paired<(Tile<T, M, K, A>, Tile<T, N, K, B>)>;
+use super::problem::{Scale, Schedule, Slices};
 
 #[task]
-pub async fn load<T: Float, const M: u32, const N: u32, const K: u32, A: Order, B: Order>(
+pub async fn load<
+    T: Element,
+    const M: u32,
+    const N: u32,
+    const K: u32,
+    A: Order,
+    B: Order,
+    const BOX: u32,
+    const PAIRED: bool,
+>(
     warp: Warp,
-    (a, b): (Matrix<T, A>, Matrix<T, B>),
-    (order, pairing): (TileOrder, Pairing),
-    mut pipe: Sender<Slices<T, M, N, K, A, B>, Warp>,
+    (a, b): (Matrix<T, A>, Matrix<T, B, BOX>),
+    (order, schedule): (TileOrder, Schedule),
+    mut pipe: Sender<Slices<T, M, N, K, A, B, PAIRED>, Warp>,
 ) -> Option<()> {
     warp.admit_next_kernel();
     for tile in order.walk(warp) {
-        for k in 0..a.columns().div_ceil(K) {
-            let a = a.tile(tile.row, k).shared_if(pairing == Pairing::Abreast);
-            let b = b.tile(tile.column, k).shared_if(pairing == Pairing::Stacked);
-            pipe.reserve().await?.fill((a, b));
+        let (tile, first) = schedule.locate(tile);
+        for k in first..first + schedule.slices {
+            let a = a.tile(tile.row, k).shared_if(schedule.pairing == Pairing::Abreast);
+            let b = b.tile(tile.column, k).shared_if(schedule.pairing == Pairing::Stacked);
+            pipe.reserve()
+                .await?
+                .fill((a.streamed_if(schedule.streams[0]), b.streamed_if(schedule.streams[1])));
         }
     }
     Some(())
 }
 
 #[task]
-pub async fn multiply<T: Float, const M: u32, const N: u32, const K: u32, A: Order, B: Order>(
+pub async fn multiply<
+    T: Float,
+    U: Float,
+    const M: u32,
+    const N: u32,
+    const K: u32,
+    A: Order,
+    B: Order,
+    const PAIRED: bool,
+    const BOXES: u32,
+>(
     group: Warpgroup,
-    (depth, Scale { alpha, beta }): (u32, Scale),
-    tiles: OutputTiles<T, N>,
-    mut pipe: Receiver<Slices<T, M, N, K, A, B>, Warpgroup>,
-    mut staging: Staging,
+    (slices, Scale { alpha, beta }): (u32, Scale),
+    tiles: OutputTiles<U, N, Warpgroup, EitherOrder>,
+    mut pipe: Receiver<Slices<T, M, N, K, A, B, PAIRED>, Warpgroup>,
+    mut staging: Staging<BOXES>,
 ) -> Option<()>
 where
     Columns<N>: Width,
 {
-    let part = tiles.part();
-    for tile in tiles {
+    let (part, mut tiles, mut last) = (tiles.part(), tiles.peekable(), None::<Deferred<U, N, _>>);
+    while let Some(tile) = tiles.next() {
         let mut sum = Accumulator::staged(group);
-        for _ in 0..depth.div_ceil(K) {
+        for _ in 0..slices {
             sum.mma(pipe.recv().await?, |stage| (stage.0.rows(part), stage.1.view())).await;
+            if let Some(last) = last.as_mut().filter(|_| M == 128) {
+                last.advance(&mut staging);
+            }
         }
+        // The last tile's stores hide under nothing, and those of a small one are not worth the look ahead.
+        let defers = M == 128
+            && Deferred::<U, N>::BOXES > 0
+            && slices >= Deferred::<U, N>::BOXES
+            && tiles.peek().is_some();
         let mut values = sum.finish_staged(&mut staging);
         if alpha != 1.0 {
             values = values.map(|x| alpha * x);
@@ -53,7 +79,10 @@ where
         if beta != 0.0 {
             values = values.zip(tile.current(), |x, old| x + beta * old);
         }
-        tile.store(&mut staging, values).await;
+        let deferred = last.insert(tile.defer(&mut staging, values));
+        if !defers {
+            deferred.finish(&mut staging);
+        }
     }
     Some(())
 }

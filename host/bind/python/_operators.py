@@ -15,6 +15,7 @@ _SCHEMA = {
     "input?": "Tensor?",
     "inout": "Tensor(a{}!)",
     "int": "SymInt",
+    "int?": "SymInt?",
     "float": "float",
     "float?": "float?",
     "bool": "bool",

@@ -100,7 +100,7 @@ pub fn axes(image: &Image, name: &str) -> Option<&'static [Axis]> {
 pub fn of_kernel(names: &[(&str, bool)], leaves: &[Leaf], image: &Image) -> Vec<Parameter> {
     let parameter = |leaf: &Leaf| {
         let at: usize = leaf.path[0].parse().expect("a kernel's arguments are a tuple");
-        let ((first, is_inout), cutting) = (names[at], image.cuttings[at].1);
+        let ((first, is_inout), cutting) = (names[at], image.parameters[at].cutting);
         let mut parameter = Parameter::new(first, &leaf.path[1..], leaf);
         parameter.axes = axes(image, &parameter.name).map(<[_]>::len);
         parameter.is_result = matches!(parameter.kind, Kind::Array(array) if array.usage != Usage::Reads)

@@ -47,6 +47,10 @@ mod network;
 pub mod ops;
 #[cfg(feature = "output")]
 mod output;
+#[cfg(any(feature = "experts", feature = "gemm"))]
+mod parts;
+#[cfg(feature = "gemm")]
+mod planner;
 #[cfg(feature = "files")]
 mod settings;
 mod spares;

@@ -6,7 +6,7 @@ They take the arrays of PyTorch, NumPy, CuPy and JAX, and give the same kind. Ar
 from ._llama import Llama
 from ._mlp import Mlp
 from ._native import HangError, KernelError, PanicError, RaceError, timeline
-from ._ops import attention, bias_activation, experts, gemm, matvec
+from ._ops import attention, bias_activation, experts, gemm, matvec, packed_attention, paged_attention, scaled_gemm
 
 __all__ = [
     "HangError",
@@ -20,5 +20,8 @@ __all__ = [
     "experts",
     "gemm",
     "matvec",
+    "packed_attention",
+    "paged_attention",
+    "scaled_gemm",
     "timeline",
 ]

@@ -1,5 +1,7 @@
 //! The native part of the Python package `gpu-executor`. Its interface is in `gpu_executor/`.
 
+mod arguments;
+mod attention;
 mod error;
 mod llama;
 mod mlp;
@@ -14,5 +16,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     gpu_python::add_common(module)?;
     module.add_class::<llama::Llama>()?;
     module.add_class::<mlp::Mlp>()?;
+    attention::add(module)?;
     ops::add(module)
 }

@@ -1,74 +1,21 @@
 //! The shipped operations. Each takes a library, the values of its parameters, and its result.
 
-use gpu_executor::{bf16, f16};
-use gpu_host::DeviceOp;
-use gpu_models::ops::{self, Attention, Gemm};
+use gpu_executor::{F8E4M3, bf16, f16};
+use gpu_models::ops::{self, Gemm, Scaled};
 use gpu_models::{ExpertWeights, Experts, Routing};
-use gpu_python::{Array, Call, Library, Typed};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use gpu_python::{Call, Library};
 use pyo3::prelude::*;
 
+use crate::arguments::{Value, all_of, by_type, expect_shape, run, split};
 use crate::error::{parse, raise};
-
-type Value<'py> = Bound<'py, PyAny>;
 
 pub fn add(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(gemm, module)?)?;
     module.add_function(wrap_pyfunction!(matvec, module)?)?;
     module.add_function(wrap_pyfunction!(bias_activation, module)?)?;
-    module.add_function(wrap_pyfunction!(attention, module)?)?;
+    module.add_function(wrap_pyfunction!(scaled_gemm, module)?)?;
+    module.add_function(wrap_pyfunction!(gated_experts, module)?)?;
     module.add_function(wrap_pyfunction!(experts, module)?)
-}
-
-/// Runs a block with `T` as the type that an array holds.
-macro_rules! by_type {
-    ($array:ident: $($type:ident)* => $body:block) => {
-        match $array.dtype {
-            $(dtype if dtype == $type::DTYPE => {
-                type T = $type;
-                $body
-            })*
-            other => {
-                let taken = [$($type::DTYPE.to_string()),*].join(" or ");
-                Err(PyTypeError::new_err(format!("`{}` is {other}, and must be {taken}", $array.name)))
-            }
-        }
-    };
-}
-
-fn wrong_shape<T>(array: &Array, expected: impl std::fmt::Display) -> PyResult<T> {
-    Err(PyValueError::new_err(format!(
-        "`{}` has the shape {:?}, and must have {expected}",
-        array.name, array.shape
-    )))
-}
-
-/// `None` stands for any length.
-fn expect_shape(array: &Array, lengths: &[Option<usize>], because: &Array) -> PyResult<()> {
-    let fits =
-        |(length, expected): (&usize, &Option<usize>)| expected.is_none_or(|expected| expected == *length);
-    if array.shape.len() == lengths.len() && array.shape.iter().zip(lengths).all(fits) {
-        return Ok(());
-    }
-    let lengths =
-        Vec::from_iter(lengths.iter().map(|length| length.map_or("_".into(), |length| length.to_string())));
-    wrong_shape(array, format!("[{}], since `{}` has {:?}", lengths.join(", "), because.name, because.shape))
-}
-
-/// Its last length, and those before.
-fn split(array: &Array) -> PyResult<(usize, Vec<Option<usize>>)> {
-    match array.shape.split_last() {
-        Some((&last, leading)) => Ok((last, leading.iter().copied().map(Some).collect())),
-        None => wrong_shape(array, "an axis"),
-    }
-}
-
-fn all_of(array: &Array) -> Vec<Option<usize>> {
-    array.shape.iter().copied().map(Some).collect()
-}
-
-fn run(py: Python, call: &Call, planned: gpu_models::Result<DeviceOp<()>>) -> PyResult<()> {
-    call.run(py, planned.map_err(raise)?)
 }
 
 #[pyfunction]
@@ -88,6 +35,35 @@ fn gemm<'py>(
     by_type!(a: bf16 f16 f32 => {
         let (a, b, mut out) = (call.matrix::<T>(&a)?, call.matrix::<T>(&b)?, call.matrix::<T>(&out)?);
         run(py, &call, ops::gemm(&call.device, &a, &b, &mut out, options))
+    })
+}
+
+/// The last value is the result's type, which `out` has already.
+#[pyfunction]
+fn scaled_gemm<'py>(
+    py: Python,
+    library: Library<'py>,
+    values: (Value<'py>, Value<'py>, Value<'py>, Value<'py>, String),
+    out: (Value<'py>,),
+) -> PyResult<()> {
+    let (a, b, out) =
+        (library.reads("a", &values.0)?, library.reads("weight", &values.1)?, library.writes("out", &out.0)?);
+    let (mut of_a, mut of_b) =
+        (library.reads("a_scales", &values.2)?, library.reads("weight_scales", &values.3)?);
+    let (depth, leading) = split(&a)?;
+    expect_shape(&b, &[None, Some(depth)], &a)?;
+    expect_shape(&out, &[leading, vec![Some(b.shape[0])]].concat(), &a)?;
+    for scales in [&mut of_a, &mut of_b] {
+        while scales.shape.len() < 2 {
+            scales.unsqueeze();
+        }
+    }
+    let call = Call::new(&library, &[&a, &b, &of_a, &of_b, &out])?;
+    let (a, b, of_a, of_b) =
+        (call.matrix::<F8E4M3>(&a)?, call.matrix(&b)?, call.matrix(&of_a)?, call.matrix(&of_b)?);
+    by_type!(out: bf16 f16 f32 => {
+        let mut out = call.matrix::<T>(&out)?;
+        run(py, &call, ops::scaled_gemm(&call.device, Scaled::new(&a, &of_a), Scaled::new(&b, &of_b), &mut out))
     })
 }
 
@@ -131,41 +107,32 @@ fn bias_activation<'py>(
     })
 }
 
+/// The tokens, the router, `up`, `down`, `top`, the activation, and whether it normalizes.
+type Mixture<'py> = (Value<'py>, Value<'py>, Value<'py>, Value<'py>, u32, String, bool);
+
 #[pyfunction]
-fn attention<'py>(
-    py: Python,
-    library: Library<'py>,
-    values: (Value<'py>, Value<'py>, Value<'py>, bool, Option<f32>),
-    out: (Value<'py>,),
-) -> PyResult<()> {
-    let (q, k, v) =
-        (library.reads("q", &values.0)?, library.reads("k", &values.1)?, library.reads("v", &values.2)?);
-    let out = library.writes("out", &out.0)?;
-    let [batch, _, _, size] = q.shape[..] else {
-        return wrong_shape(&q, "batch x heads x length x head size");
-    };
-    expect_shape(&k, &[Some(batch), None, None, Some(size)], &q)?;
-    expect_shape(&v, &all_of(&k), &k)?;
-    expect_shape(&out, &all_of(&q), &q)?;
-    let options = values.4.into_iter().fold(Attention::new().causal(values.3), Attention::scale);
-    let call = Call::new(&library, &[&q, &k, &v, &out])?;
-    by_type!(q: bf16 f16 => {
-        let mut buffers = [const { None }; 4];
-        let [under_q, under_k, under_v, under_out] = buffers.each_mut();
-        let read = |array, under| call.tensor::<T, _>(array, 4, |buffer| &*Option::insert(under, buffer));
-        let inputs = [read(&q, under_q)?, read(&k, under_k)?, read(&v, under_v)?];
-        let out = call.tensor::<T, _>(&out, 4, |buffer| under_out.insert(buffer))?;
-        run(py, &call, ops::attention(&call.device, inputs, out, options))
-    })
+fn experts<'py>(py: Python, library: Library<'py>, values: Mixture<'py>, out: (Value<'py>,)) -> PyResult<()> {
+    mix(py, library, (values, None), out)
 }
 
 #[pyfunction]
-fn experts<'py>(
+fn gated_experts<'py>(
     py: Python,
     library: Library<'py>,
-    values: (Value<'py>, Value<'py>, Value<'py>, Value<'py>, u32, String, bool),
+    values: (Value<'py>, Value<'py>, Value<'py>, Value<'py>, Value<'py>, u32, String, bool),
     out: (Value<'py>,),
 ) -> PyResult<()> {
+    let (x, router, gate, up, down, top, activation, normalizes) = values;
+    mix(py, library, ((x, router, up, down, top, activation, normalizes), Some(gate)), out)
+}
+
+fn mix<'py>(
+    py: Python,
+    library: Library<'py>,
+    (values, gate): (Mixture<'py>, Option<Value<'py>>),
+    out: (Value<'py>,),
+) -> PyResult<()> {
+    let gate = gate.map(|gate| library.reads("gate", &gate)).transpose()?;
     let (x, router) = (library.reads("x", &values.0)?, library.reads("router", &values.1)?);
     let (up, down, out) =
         (library.reads("up", &values.2)?, library.reads("down", &values.3)?, library.writes("out", &out.0)?);
@@ -176,10 +143,13 @@ fn experts<'py>(
     expect_shape(&out, &all_of(&x), &x)?;
     let (activation, routing) =
         (parse("activation", &values.5)?, Routing::top(values.4).normalizes(values.6));
-    let call = Call::new(&library, &[&x, &router, &up, &down, &out])?;
+    gate.iter().try_for_each(|gate| expect_shape(gate, &all_of(&up), &up))?;
+    let call =
+        Call::new(&library, &Vec::from_iter([&x, &router, &up, &down, &out].into_iter().chain(&gate)))?;
     by_type!(x: bf16 f16 => {
         let (x, mut out) = (call.matrix::<T>(&x)?, call.matrix::<T>(&out)?);
-        let weights = ExpertWeights::new(call.matrix(&router)?, call.matrix(&up)?, call.matrix(&down)?);
+        let mut weights = ExpertWeights::new(call.matrix(&router)?, call.matrix(&up)?, call.matrix(&down)?);
+        weights.gate = gate.map(|gate| call.matrix(&gate)).transpose()?;
         let layer = Experts::new(&call.device, weights, activation, routing).map_err(raise)?;
         run(py, &call, layer.forward(&x, &mut out))
     })

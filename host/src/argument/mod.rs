@@ -5,6 +5,7 @@ mod counters;
 mod dynamic;
 mod exchange;
 mod list;
+mod maps;
 mod output;
 mod partition;
 mod payload;
@@ -28,9 +29,10 @@ pub use window::Window;
 use std::ops::Range;
 use std::sync::Arc;
 
+use gpu_executor::abi::{Image, Parameter};
 use gpu_executor::raw::Words;
 use gpu_executor::{Fields, Message, Plain};
-use gpu_executor_abi::TensorMap;
+use maps::Unmapped;
 
 use crate::error::invalid;
 use crate::op::Foreign;
@@ -46,6 +48,7 @@ use crate::{Buffer, Result};
 /// | `Output<T>`, `Totals<T>` | A buffer that is owned or borrowed mutably, or a mutable window |
 /// | `Tensor<T>`, `TensorOutput<T>` | A [`TensorView`](crate::TensorView), which for an output is mutable |
 /// | `Slice<T>`, `&[T]`, `*const T` | A buffer that is owned, borrowed or in an `Arc` |
+/// | `Slice<T>` | Also an `Option` of a borrowed buffer, where `None` has no elements |
 /// | `DisjointSlice<T>`, `Atomics<T>`, `Counters`, `*mut T` | A buffer that is owned or borrowed mutably |
 /// | `DisjointTiles<T>` | A [`Partition`](crate::Partition) |
 /// | `Slice<T>`, in a request | Also `&[T]` or `Vec<T>`, as a payload |
@@ -71,9 +74,10 @@ pub trait Encode<Wire> {
 pub struct Encoder<'a> {
     pub(crate) runtime: &'a Arc<Runtime>,
     pub(crate) purpose: Purpose<'a>,
-    /// Set for a launch on another library's stream, which has a place in `maps` for each matrix.
+    /// Set for a launch on another library's stream.
     pub(crate) foreign: Option<&'a Foreign>,
-    pub(crate) maps: Vec<Option<TensorMap>>,
+    /// The matrices that still lack a tensor map, whose boxes depend on the instance.
+    unmapped: Vec<Unmapped>,
     pub(crate) words: Vec<u32>,
     pub(crate) accesses: Vec<Access>,
     /// Whether blocks can wait for each other through these arguments.
@@ -117,7 +121,7 @@ impl<'a> Encoder<'a> {
             runtime,
             purpose,
             foreign: None,
-            maps: Vec::new(),
+            unmapped: Vec::new(),
             words,
             accesses,
             couples_blocks: false,
@@ -130,6 +134,17 @@ impl<'a> Encoder<'a> {
 
     pub(crate) fn put(&mut self, message: impl Message) {
         message.encode(&mut |word| self.words.push(word));
+    }
+
+    /// The argument of this instance that starts at a word, where all start at the word `first`.
+    fn parameter(image: &Image, first: usize, word: usize) -> Option<Parameter> {
+        let starts = image.parameters.iter().scan(first, |next, &parameter| {
+            Some((std::mem::replace(next, *next + parameter.words as usize), parameter))
+        });
+        starts
+            .filter(|&(start, parameter)| start == word && parameter.words > 0)
+            .last()
+            .map(|(_, found)| found)
     }
 
     pub(crate) fn note_layout(&mut self, address: u64, numbers: &[u64]) {

@@ -54,11 +54,7 @@ impl Encoder<'_> {
     pub(crate) fn cut_outputs(&mut self, image: &Image, first: usize) -> Result<Option<u64>> {
         let mut most = None;
         for (start, (rows, columns)) in std::mem::take(&mut self.uncut) {
-            let mut end = first;
-            let own = image.cuttings.iter().find_map(|&(words, cutting)| {
-                end += words as usize;
-                cutting.filter(|_| end - words as usize == start)
-            });
+            let own = Self::parameter(image, first, start).and_then(|parameter| parameter.cutting);
             let Some(cutting) = own else { return invalid(NESTED) };
             let across = cutting.columns.map_or(1, |across| columns.div_ceil(across.max(1) as usize));
             let pieces = rows.div_ceil(cutting.rows.max(1) as usize) as u64 * across as u64;

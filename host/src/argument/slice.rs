@@ -58,6 +58,16 @@ arguments!(@writes [T: Scalar] Pointer<T>);
 arguments!(@writes [T: Scalar, S: IndexSpace] DisjointSlice<T, S>);
 arguments!(@writes [T: Atomic] Atomics<T>);
 
+impl<T: Scalar> Encode<Slice<T>> for Option<&Buffer<T>> {
+    fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
+        match self {
+            Some(buffer) => return buffer.put_slice(encoder, false),
+            None => encoder.put(RawSlice { address: 0, rows: 0, columns: 0 }),
+        }
+        Ok(())
+    }
+}
+
 impl Encode<Counters> for &mut Buffer<u32> {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
         let RawSlice { rows, columns, .. } = self.raw_slice()?;

@@ -3,7 +3,7 @@
 use std::ops::{Deref, Range};
 
 use gpu_executor::{Element, Tensor, TensorOutput};
-use gpu_executor_abi::TensorMap;
+use gpu_executor_abi::{BOX_ROWS, TensorMap};
 
 use crate::argument::{Encode, Encoder};
 use crate::buffer::MAX_SIDE;
@@ -89,7 +89,8 @@ impl<T: Element, B: Deref<Target = Buffer<T>>> TensorView<B> {
             0 | 1 => Some(span),
             _ => (stride >= span).then(|| span + stride * (length - 1)),
         };
-        let room = (buffer.allocation.memory.bytes() / size_of::<T>()) as u128;
+        let room =
+            buffer.rows().checked_sub(1).map_or(0, |last| last * buffer.stride + buffer.columns()) as u128;
         let is_inside = axes.iter().try_fold(1, extend).is_some_and(|span| span <= room);
         if !(shape.contains(&0) || is_inside && (strides[3] == 1 || shape[3] == 1)) {
             return invalid(format!(
@@ -151,9 +152,10 @@ impl<T: Element, B: Deref<Target = Buffer<T>>> TensorView<B> {
             rows: lengths[2],
             columns: lengths[3],
             element_bytes: size as u32,
+            box_rows: BOX_ROWS,
             planes: Some([(lengths[0], bytes[0]), (lengths[1], bytes[1])]),
         };
-        self.buffer.put_matrix(encoder, (map, stride(2) as u32), writes)?;
+        encoder.put_matrix(self.buffer.allocation.access(writes), map, stride(2) as u32)?;
         encoder.put(([lengths[0], lengths[1]], [bytes[0], bytes[1]]));
         Ok(())
     }
@@ -171,7 +173,7 @@ macro_rules! arguments {
             fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
                 self.put(encoder, true)?;
                 // Its ticket and its cut are its own, so that no two tasks can claim one tile.
-                encoder.put_new("a `TensorOutput`", 2)
+                encoder.put_new("a `TensorOutput`", 5)
             }
         }
     )*};

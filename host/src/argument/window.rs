@@ -3,12 +3,10 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use gpu_executor::raw::RawMatrix;
 use gpu_executor::{Element, Float, Matrix, Scalar, Totals};
-use gpu_executor_abi::TensorMap;
+use gpu_executor_abi::{BOX_ROWS, TensorMap};
 
 use crate::argument::{Encode, Encoder};
-use crate::driver::MAP_BYTES;
 use crate::error::invalid;
 use crate::{Buffer, Result};
 
@@ -36,13 +34,15 @@ impl<T: Scalar> Buffer<T> {
 
 impl<T: Scalar, B: Deref<Target = Buffer<T>>> Window<B> {
     fn new(buffer: B, rows: Range<usize>, columns: Range<usize>) -> Result<Self> {
-        let (height, width) = (buffer.rows(), buffer.columns());
-        if rows.start > rows.end || rows.end > height || columns.start > columns.end || columns.end > width {
-            return invalid(format!(
-                "rows {rows:?} and columns {columns:?} are not inside a {height} x {width} buffer"
-            ));
-        }
+        check_inside("buffer", buffer.shape(), (&rows, &columns))?;
         Ok(Self { buffer, rows, columns })
+    }
+
+    /// The buffer's rows and columns for these of its own.
+    fn part(&self, rows: Range<usize>, columns: Range<usize>) -> Result<(Range<usize>, Range<usize>)> {
+        check_inside("window", self.shape(), (&rows, &columns))?;
+        let shifted = |range: Range<usize>, by: usize| range.start + by..range.end + by;
+        Ok((shifted(rows, self.rows.start), shifted(columns, self.columns.start)))
     }
 
     fn whole(buffer: B) -> Self {
@@ -54,66 +54,76 @@ impl<T: Scalar, B: Deref<Target = Buffer<T>>> Window<B> {
         (self.rows.len(), self.columns.len())
     }
 
-    pub(crate) fn put(&self, encoder: &mut Encoder, writes: bool) -> Result<()> {
+    /// The greatest power of two, up to 128, that all its rows start at multiples of. TMA needs 16, and is fastest with 128.
+    pub fn alignment(&self) -> usize {
+        let (first, stride) = self.place();
+        1 << (first | if self.rows.len() > 1 { stride } else { 0 } | 128).trailing_zeros()
+    }
+
+    /// The address of its first element, and the bytes from one row to the next.
+    fn place(&self) -> (u64, u64) {
         let (buffer, size) = (&*self.buffer, size_of::<T>());
+        let offset = (self.rows.start * buffer.stride + self.columns.start) * size;
+        (buffer.address() + offset as u64, (buffer.stride * size) as u64)
+    }
+
+    pub(crate) fn put(&self, encoder: &mut Encoder, writes: bool) -> Result<()> {
+        let (address, stride) = self.place();
         let map = TensorMap {
-            address: buffer.address()
-                + ((self.rows.start * buffer.stride + self.columns.start) * size) as u64,
+            address,
             // With one row the stride means nothing, and can be what TMA likes.
-            stride_bytes: (buffer.stride * size).next_multiple_of(if self.rows.len() == 1 { 16 } else { 1 })
-                as u64,
+            stride_bytes: stride.next_multiple_of(if self.rows.len() == 1 { 16 } else { 1 }),
             rows: self.rows.len() as u32,
             columns: self.columns.len() as u32,
-            element_bytes: size as u32,
+            element_bytes: size_of::<T>() as u32,
+            box_rows: BOX_ROWS,
             planes: None,
         };
-        buffer.put_matrix(encoder, (map, buffer.stride as u32), writes)
+        encoder.put_matrix(self.buffer.allocation.access(writes), map, self.buffer.stride as u32)
     }
 
     fn put_totals(&self, encoder: &mut Encoder) -> Result<()> {
-        let (buffer, size, (rows, columns)) = (&*self.buffer, size_of::<T>(), self.shape());
-        let first = buffer.address() as usize + (self.rows.start * buffer.stride + self.columns.start) * size;
-        if !(first | (columns * size) | if rows > 1 { buffer.stride * size } else { 0 }).is_multiple_of(16) {
+        if self.alignment() < 16 || !(self.columns.len() * size_of::<T>()).is_multiple_of(16) {
             return invalid(format!(
                 "the rows of `Totals` must start and end at multiples of 16 bytes, unlike columns {:?} of {}",
                 self.columns,
-                buffer.columns()
+                self.buffer.columns()
             ));
         }
         self.put(encoder, true)
     }
 }
 
-impl<T> Buffer<T> {
-    /// Puts a matrix that lies inside it, with the `stride` of its rows, and with a tensor map if there can be one.
-    pub(crate) fn put_matrix(
-        &self,
-        encoder: &mut Encoder,
-        (map, stride): (TensorMap, u32),
-        writes: bool,
-    ) -> Result<()> {
-        encoder.note(self.allocation.access(writes))?;
-        let TensorMap { address, stride_bytes, rows, columns, planes, .. } = map;
-        let mut axes =
-            [(columns, address), (rows, stride_bytes)].into_iter().chain(planes.into_iter().flatten());
-        let [outer, inner] = planes.unwrap_or_default().map(|(length, _)| length.into());
-        encoder.note_layout(address, &[rows.into(), columns.into(), stride_bytes, outer, inner]);
-        let addressable = !encoder.runtime.heap.driver.is_portable()
-            && map.element_bytes <= 4
-            && axes.all(|(length, bytes)| length > 0 && bytes.is_multiple_of(16));
-        let map = if encoder.foreign.is_some() {
-            let offset = (encoder.maps.len() * MAP_BYTES) as u64;
-            encoder.maps.push(addressable.then_some(map));
-            Ok((if addressable { offset + 1 } else { 0 }, None))
-        } else if addressable {
-            self.allocation.tensor_map(&encoder.runtime.heap, map)
-        } else {
-            Ok((0, None))
-        };
-        let (map, memory) = map.map_err(|error| encoder.runtime.explain(error))?;
-        memory.map_or(Ok(()), |memory| encoder.note(memory.access(false)))?;
-        encoder.put(RawMatrix { address, map, rows, columns, stride });
-        Ok(())
+fn check_inside(
+    what: &str,
+    (height, width): (usize, usize),
+    (rows, columns): (&Range<usize>, &Range<usize>),
+) -> Result<()> {
+    if rows.start > rows.end || rows.end > height || columns.start > columns.end || columns.end > width {
+        return invalid(format!(
+            "rows {rows:?} and columns {columns:?} are not inside a {height} x {width} {what}"
+        ));
+    }
+    Ok(())
+}
+
+impl<T: Scalar> Window<&Buffer<T>> {
+    /// A rectangle of it, counted from its own corner.
+    pub fn window(&self, rows: Range<usize>, columns: Range<usize>) -> Result<Self> {
+        let (rows, columns) = self.part(rows, columns)?;
+        Ok(Self { buffer: self.buffer, rows, columns })
+    }
+}
+
+impl<T: Scalar> Window<&mut Buffer<T>> {
+    /// A rectangle of it to write, counted from its own corner.
+    pub fn window_mut(
+        &mut self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) -> Result<Window<&mut Buffer<T>>> {
+        let (rows, columns) = self.part(rows, columns)?;
+        Ok(Window { buffer: self.buffer, rows, columns })
     }
 }
 

@@ -77,6 +77,23 @@ impl Device {
         })
     }
 
+    /// The same for the later steps of this operation. Its memory is that of a workspace which has been dropped, if one is large enough and
+    /// no other stream is using it. So operations that follow each other need neither more memory nor the driver.
+    ///
+    /// The device keeps up to 1 GiB for that, until [`release_unused_memory`](Self::release_unused_memory).
+    pub fn workspace<T: Scalar>(&self, layout: impl Into<Layout>) -> DeviceOp<'static, Buffer<T>> {
+        let (runtime, layout) = (self.runtime.clone(), layout.into());
+        DeviceOp::new(async move |chain: Chain| {
+            if chain.is_capturing() || layout.place == Place::Mapped {
+                return Buffer::allocate_for(&runtime, chain.foreign(&runtime)?, layout);
+            }
+            let (bytes, stream) = (layout.bytes::<T>()?, chain.stream(&runtime)?.state);
+            let (allocation, lease) =
+                runtime.workspaces.lease(bytes, &stream, || runtime.allocate(bytes, Place::Device))?;
+            Ok(Buffer { _lease: Some(lease), ..Buffer::over(&runtime, allocation, layout) })
+        })
+    }
+
     /// A buffer of zeros.
     pub fn zeros<T: Scalar>(&self, layout: impl Into<Layout>) -> DeviceOp<'static, Buffer<T>> {
         self.full(layout, T::zeroed())

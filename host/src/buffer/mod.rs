@@ -27,19 +27,25 @@ pub(crate) const MAX_SIDE: usize = i32::MAX as usize - 1024;
 pub struct Layout {
     rows: usize,
     columns: usize,
-    padded: bool,
+    /// The bytes of a row are a multiple of this.
+    padding: usize,
     place: Place,
 }
 
 impl Layout {
     /// Row after row, in device memory.
     pub fn new(rows: usize, columns: usize) -> Self {
-        Self { rows, columns, padded: false, place: Place::Device }
+        Self { rows, columns, padding: 1, place: Place::Device }
     }
 
     /// Pads rows to 16 bytes, without which kernels copy them by a slower path. The host sees no padding.
     pub fn padded(self) -> Self {
-        Self { padded: true, ..self }
+        Self { padding: self.padding.max(16), ..self }
+    }
+
+    /// Pads rows to the 128 bytes of a line of the cache, from which TMA copies fastest.
+    pub fn padded_to_lines(self) -> Self {
+        Self { padding: 128, ..self }
     }
 
     /// Puts the buffer in host memory that the device reads and writes over the bus. For small data that
@@ -67,7 +73,7 @@ impl Layout {
     }
 
     fn stride<T>(self) -> usize {
-        if self.padded { self.columns.next_multiple_of(16 / size_of::<T>()) } else { self.columns }
+        self.columns.next_multiple_of(self.padding.div_ceil(size_of::<T>()))
     }
 }
 
@@ -91,6 +97,8 @@ pub struct Buffer<T> {
     columns: usize,
     /// Elements from one row to the next.
     pub(crate) stride: usize,
+    /// While a workspace has this, no other gets its memory.
+    _lease: Option<Arc<()>>,
     element: PhantomData<T>,
 }
 
@@ -121,7 +129,15 @@ impl<T: Scalar> Buffer<T> {
     /// `allocation` must be as large as the layout's `bytes`.
     pub(crate) fn over(runtime: &Arc<Runtime>, allocation: Arc<Allocation>, layout: Layout) -> Self {
         let (Layout { rows, columns, .. }, stride) = (layout, layout.stride::<T>());
-        Self { runtime: runtime.clone(), allocation, rows, columns, stride, element: PhantomData }
+        Self {
+            runtime: runtime.clone(),
+            allocation,
+            rows,
+            columns,
+            stride,
+            _lease: None,
+            element: PhantomData,
+        }
     }
 
     /// Gives it another shape of as many elements. Nothing moves.

@@ -31,6 +31,18 @@ pub enum Place {
     Mapped,
 }
 
+/// What a GPU's driver says of it. A simulated one has an H100's figures for each SM, but no cache.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Speeds {
+    /// An SM's cycles in a second, at its highest clock.
+    pub clock: f64,
+    /// The bytes that its memory can move in a second.
+    pub bandwidth: f64,
+    /// The size of L2.
+    pub cache_bytes: usize,
+}
+
 /// The commands that a stream took while it was capturing, in the driver's own form.
 pub type Recording = Arc<dyn Any + Send + Sync>;
 
@@ -121,11 +133,15 @@ pub trait Driver: Any + Send + Sync {
     /// Whether kernels run with the instructions of sm_80.
     fn is_portable(&self) -> bool;
 
+    /// Whether it has the real unit, which the simulator does not.
+    fn has_tma(&self) -> bool {
+        false
+    }
+
     /// The most shared memory that a block can have.
     fn shared_bytes(&self) -> u32;
 
-    /// The size of the L2 cache.
-    fn cache_bytes(&self) -> usize;
+    fn speeds(&self) -> Speeds;
 
     /// How many blocks of a kernel with roles, which has been loaded, one SM runs at once.
     fn occupancy(&self, image: &Image) -> Result<u32>;

@@ -11,7 +11,7 @@ use gpu_executor::abi::Image;
 use gpu_executor_abi::{TensorMap, control};
 use gpu_executor_sim::{Failure, Options, Tables, WarpState, epoch};
 
-use super::{Command, Driver, Launch, Place, RawStream, Recording, Stamp, own};
+use super::{Command, Driver, Launch, Place, RawStream, Recording, Speeds, Stamp, own};
 use crate::report::Inspect;
 use crate::sync::{lock, spawn};
 use crate::{Cause, Error, Hang, Panic, Result, Simulator};
@@ -66,8 +66,8 @@ impl Driver for Sim {
         self.settings.shared_bytes
     }
 
-    fn cache_bytes(&self) -> usize {
-        0
+    fn speeds(&self) -> Speeds {
+        Speeds { clock: 1.98e9, bandwidth: 25.4e9 * f64::from(self.processors()), cache_bytes: 0 }
     }
 
     fn occupancy(&self, _: &Image) -> Result<u32> {

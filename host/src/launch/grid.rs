@@ -92,7 +92,8 @@ impl Shaped<Launched> for AutoGrid {
     const ASKS_FOR_ROOM: bool = true;
 
     fn shape(self, image: &Image, Needs { pieces, room, couples_blocks, .. }: Needs) -> Result<Shape> {
-        let has = |taking| image.cuttings.iter().any(|(_, cut)| cut.is_some_and(|cut| cut.taking == taking));
+        let has =
+            |taking| image.parameters.iter().any(|one| one.cutting.is_some_and(|cut| cut.taking == taking));
         let has_one_role = matches!((image.threads, image.grouped_warps), (32, 0) | (128, 4));
         let is_free = has(Taking::Dealt) && !has(Taking::Claimed) && !couples_blocks;
         let room = if has_one_role && is_free { room * WAVES } else { room };

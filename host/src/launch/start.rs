@@ -50,10 +50,14 @@ pub(super) async fn enqueue<P: Message, M, G: Grid<M>>(
     arguments.encode(&mut encoder)?;
     let image = pick(runtime, instances, &encoder.words[first..], encoder.layouts)?.image();
     let pieces = encoder.cut_outputs(&image, first)?;
-    let Encoder { words, mut accesses, couples_blocks, resets, tiles, foreign, maps, .. } = encoder;
-    let image = match foreign {
-        Some(_) => image.with_maps(maps.len() as u32),
-        None => runtime.debugger.equip(image, &mut accesses),
+    // TMA reads a map among the parameters up to a microsecond sooner.
+    let in_parameters =
+        encoder.foreign.is_some() || (runtime.heap.driver.has_tma() && !runtime.debugger.is_on());
+    let maps = encoder.map_matrices(&image, first, in_parameters)?;
+    let Encoder { words, mut accesses, couples_blocks, resets, tiles, .. } = encoder;
+    let image = match in_parameters {
+        true => image.with_maps(maps.len() as u32),
+        false => runtime.debugger.equip(image, &mut accesses),
     };
 
     let (most, mut each) = (runtime.heap.driver.processors(), 1);

@@ -192,6 +192,7 @@ impl Chain {
                     Some(blocker) => blocker,
                     None if is_capturing => {
                         drop(order);
+                        runtime.workspaces.forget(work.accesses);
                         self.state().captured.iter_mut().for_each(|captured| captured.add(work));
                         return issue(&*stream.state.raw)
                             .map(|()| None)

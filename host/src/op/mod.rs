@@ -3,6 +3,7 @@
 mod chain;
 mod graph;
 mod issue;
+mod sequence;
 mod shared;
 mod stream;
 mod time;
@@ -16,6 +17,7 @@ pub(crate) use chain::{Chain, Foreign};
 use futures_util::future::BoxFuture;
 pub use graph::Graph;
 pub use issue::is_issued;
+pub use sequence::{Sequence, sequence};
 pub use shared::SharedOp;
 pub use stream::{Policy, Stream};
 pub(crate) use time::Saved;

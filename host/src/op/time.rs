@@ -78,7 +78,7 @@ impl Recorded {
     /// The median of its replays, after each of which `saved` is put back.
     pub(crate) async fn time(&self, saved: &[Saved]) -> Result<Duration> {
         let runtime = &self.runtime;
-        let flushed = runtime.allocate(2 * runtime.heap.driver.cache_bytes(), Place::Device)?;
+        let flushed = runtime.allocate(2 * runtime.heap.driver.speeds().cache_bytes, Place::Device)?;
         let timed = async {
             let first = self.runs(WARM_UP, &flushed, saved).await?[0];
             let count = (BUDGET.div_duration_f64(first) as usize).clamp(RUNS.0, RUNS.1);

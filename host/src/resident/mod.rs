@@ -67,6 +67,7 @@ impl Device {
         arguments.encode(&mut encoder)?;
         let image = pick(runtime, kernel.all(), &encoder.words, encoder.layouts)?.image();
         encoder.cut_outputs(&image, 0)?;
+        encoder.map_matrices(&image, 0, false)?;
         let (name, blocks, payload) =
             (image.name, serving.block_limit().unwrap_or(most), serving.payload_bytes);
         if image.paired {

@@ -44,6 +44,11 @@ impl Allocation {
         *lock(&self.finished) = Some((word, value));
     }
 
+    /// For a new user, to whom a failure of the last means nothing.
+    pub fn forget_writer(&self) {
+        *lock(&self.writer) = None;
+    }
+
     fn is_finished(&self) -> bool {
         lock(&self.finished).as_ref().is_some_and(|(word, value)| word.memory.word(0).load(Acquire) == *value)
     }

@@ -23,6 +23,7 @@ mod stream;
 mod tally;
 mod unread;
 mod wait;
+mod workspaces;
 
 pub use allocation::{Access, Allocation};
 pub use debugger::{Debugger, Watched};
@@ -39,6 +40,7 @@ pub use recording::{HostSpan, Recording};
 pub use stream::{Mark, StreamState};
 pub use tally::{Counted, Tally};
 use unread::{Unread, WATCHING};
+use workspaces::Workspaces;
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -77,6 +79,7 @@ pub struct Runtime {
     pub debugger: Debugger,
     /// For a hash of some instances and of their arguments' shapes, the one that was timed as the fastest.
     pub fastest: Mutex<HashMap<u64, (usize, usize, usize)>>,
+    pub workspaces: Workspaces,
     /// Once set, everything fails with it.
     fault: OnceLock<Error>,
     order: Mutex<Order>,
@@ -98,6 +101,7 @@ impl Runtime {
             aborts: (AtomicU64::new(0), Mutex::new(Error::Aborted)),
             draining: Mutex::default(),
             debugger: Debugger::default(),
+            workspaces: Workspaces::default(),
             fastest: Mutex::default(),
             heap,
             fault: OnceLock::new(),
@@ -210,6 +214,7 @@ impl Runtime {
     pub fn allocate(&self, bytes: usize, place: Place) -> Result<Arc<Allocation>> {
         self.healthy()?;
         let memory = self.heap.allocate(bytes, place).or_else(|_| {
+            self.workspaces.clear();
             self.retire();
             self.heap.allocate(bytes, place)
         });

@@ -56,6 +56,59 @@ def test_experts(normal):
     assert_near(gpu_executor.experts(x, router, up, down, top=2, activation="relu"), expected)
 
 
+def test_gated_experts(normal):
+    x, router, gate, up, down = normal(9, 32), normal(4, 32), normal(4, 24, 32), normal(4, 24, 32), normal(4, 32, 24)
+    logits, chosen = (x.double() @ router.double().T).topk(3)
+    gates, ups = (torch.einsum("tkiw,tw->tki", weights.double()[chosen], x.double()) for weights in (gate, up))
+    expected = torch.einsum("tkwi,tki,tk->tw", down.double()[chosen], functional.silu(gates) * ups, logits.softmax(-1))
+    assert_near(gpu_executor.experts(x, router, up, down, gate=gate, top=3, activation="silu"), expected)
+
+
+def exact_attention(q, k, v, window):
+    """Causal, for tokens x heads x head size."""
+    behind = torch.arange(len(k) - len(q), len(k))[:, None] - torch.arange(len(k))
+    mask = ((behind >= 0) & (behind < window)).to(q.device)
+    heads = (tensor.double().transpose(0, 1) for tensor in (q, k, v))
+    return functional.scaled_dot_product_attention(*heads, mask, enable_gqa=True).transpose(0, 1)
+
+
+def test_attention_with_a_window_and_for_packed_sequences(normal):
+    q, k, v = normal(80, 4, 64).split([2, 1, 1], 1)
+    batch = (tensor.transpose(0, 1)[None] for tensor in (q, k, v))
+    result = gpu_executor.attention(*batch, is_causal=True, window=9)
+    assert_near(result[0].transpose(0, 1), exact_attention(q, k, v, 9))
+    starts = torch.tensor([0, 7, 79], dtype=torch.int32, device=q.device)
+    result = gpu_executor.packed_attention(q, k, v, starts, is_causal=True)
+    for own in slice(0, 7), slice(7, 79):
+        assert_near(result[own], exact_attention(q[own], k[own], v[own], 80))
+    assert not result[79].any()
+
+
+def test_paged_attention(normal):
+    q, k, v = normal(2, 4, 64), normal(5, 16, 2, 64), normal(5, 16, 2, 64)
+    table, lengths = (torch.tensor(own, dtype=torch.int32, device=q.device) for own in ([[4, 0], [2, -1]], [30, 5]))
+    result = gpu_executor.paged_attention(q, k, v, table, lengths, window=20)
+    for at, length in enumerate(lengths):
+        keys, values = (cache[table[at]].flatten(0, 1)[:length] for cache in (k, v))
+        assert_near(result[at], exact_attention(q[at : at + 1], keys, values, 20)[0])
+    with pytest.raises(TypeError, match="`table` is int64"):
+        gpu_executor.paged_attention(q, k, v, table.long(), lengths)
+
+
+@pytest.mark.parametrize(("of_a", "of_weight"), [((), ()), ((5, 1), (256,)), ((5, 3), (2, 3))])
+def test_scaled_gemm(normal, of_a, of_weight):
+    a, weight = (normal(rows, 384).to(torch.float8_e4m3fn) for rows in (5, 256))
+    scales = [torch.rand(shape, device=a.device) + 0.5 for shape in (of_a, of_weight)]
+
+    def exact(values, own):
+        own = own.reshape(len(own) if own.dim() else 1, -1)
+        return values.double() * torch.kron(own, own.new_ones(len(values) // len(own), 384 // own.shape[1]))
+
+    result = gpu_executor.scaled_gemm(a, weight, *scales, dtype=torch.float16)
+    assert result.dtype == torch.float16
+    assert_near(result, exact(a, scales[0]) @ exact(weight, scales[1]).T)
+
+
 def test_they_are_operators(normal):
     ops, heads = torch.ops.gpu_executor, [normal(1, 2, 9, 64) for _ in range(3)]
     for op, arguments in [

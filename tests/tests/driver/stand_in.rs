@@ -58,7 +58,9 @@ calls! {
     cuDeviceGetName(name: &mut [u8; 5]) { *name = *b"Fake\0"; 0 }
     cuDeviceGetAttribute(value: &mut i32, which: i32) {
         *value = match which {
+            13 | 36 => 2_000_000,
             16 => 8,
+            37 => 512,
             38 => 50 << 20,
             75 => setting("MAJOR", 9),
             76 => setting("MINOR", 0),

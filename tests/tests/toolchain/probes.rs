@@ -38,7 +38,11 @@ fn kernels_of_every_kind_assemble() {
 #[test]
 #[ignore = "`cargo xtask check-kernels` runs it, with ptxas"]
 fn a_traced_gemm_keeps_its_tensor_cores_busy() {
-    let log = assemble(gemm::<bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2>().image(), false, true);
+    let log = assemble(
+        gemm::<bf16, bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2, 128, true, 2>().image(),
+        false,
+        true,
+    );
     assert!(!log.contains("serialized") && log.contains(" 0 bytes spill stores"), "{log}");
 }
 
@@ -46,8 +50,8 @@ fn a_traced_gemm_keeps_its_tensor_cores_busy() {
 #[ignore = "`cargo xtask check-kernels` runs it, with ptxas"]
 fn so_do_kernels_whose_tensor_maps_are_parameters() {
     for image in [
-        gemm::<bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2>().image(),
-        gpu_kernels::experts::experts::<bf16, 256, 4>().image(),
+        gemm::<bf16, bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2, 128, true, 2>().image(),
+        gpu_kernels::experts::experts::<bf16, 256, 128, 4>().image(),
     ] {
         let log = ptxas(image.name, &pass_maps(&image.ptx.unwrap().text(), 6).unwrap().unwrap(), "sm_90a");
         assert!(!log.contains("serialized") && log.contains(" 0 bytes spill stores"), "{log}");
@@ -61,10 +65,10 @@ fn the_portable_path_assembles_for_ampere_ada_and_blackwell() {
     let mut watched = gpu_test_kernels::pairs::doubles_rows().image();
     (watched.probes.tables, watched.probes.log) = (1, 1);
     for (image, target) in [
-        (gemm::<bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2>().image(), "sm_120"),
-        (gemm::<f16, ColumnMajor, ColumnMajor, 64, 128, 64, 8, 1>().image(), "sm_80"),
-        (gpu_kernels::attention::attention::<f16, 64, 128, 2>().image(), "sm_89"),
-        (gpu_kernels::experts::experts::<bf16, 256, 4>().image(), "sm_80"),
+        (gemm::<bf16, bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2, 128, true, 2>().image(), "sm_120"),
+        (gemm::<f16, f16, ColumnMajor, ColumnMajor, 64, 128, 64, 8, 1, 64, false, 2>().image(), "sm_80"),
+        (gpu_kernels::attention::attention::<f16, 64, 128, 3, 1>().image(), "sm_89"),
+        (gpu_kernels::experts::experts::<bf16, 256, 128, 4>().image(), "sm_80"),
         (gpu_kernels::mlp::stream::stream::<f16, 6>().image(), "sm_80"),
         (gpu_test_kernels::tiles::squares().image(), "sm_100"),
         (gpu_test_kernels::stuck::spins_in_a_thread().image(), "sm_86"),

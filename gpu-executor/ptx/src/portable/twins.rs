@@ -17,11 +17,12 @@ enum Twin {
 }
 
 /// The first that fits counts.
-const TWINS: [(&str, Twin); 29] = [
+const TWINS: [(&str, Twin); 30] = [
     ("wgmma.mma_async", Twin::Multiply),
     ("wgmma", Twin::Nothing),
     ("elect.sync", Twin::Made(elect)),
     ("stmatrix.sync.aligned.m8n8.x4.shared.b16", Twin::Made(store_matrices)),
+    ("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16", Twin::Made(store_transposes)),
     ("mbarrier.try_wait.parity.shared::cta.b64", Twin::Made(test_wait)),
     ("mbarrier.arrive.expect_tx.shared::cta.b64", Twin::Made(arrive)),
     ("mbarrier.arrive.expect_tx.shared::cluster", Twin::Nothing),
@@ -115,6 +116,19 @@ fn store_matrices(operands: &[&str]) -> Option<String> {
         );
     }
     Some(code + "}")
+}
+
+fn store_transposes(operands: &[&str]) -> Option<String> {
+    let (address, values) = operands.split_first()?;
+    let turned = ["first", "second", "third", "fourth"];
+    let moves = turned.iter().zip(values).map(|(to, from)| {
+        format!(".reg .b32 {to}; mov.b32 {to}, {from}; movmatrix.sync.aligned.m8n8.trans.b16 {to}, {to};")
+    });
+    Some(format!(
+        "{{ {} {} }}",
+        moves.collect::<String>(),
+        store_matrices(&[&[*address], &turned[..]].concat())?
+    ))
 }
 
 const ADD_F32: &str = "red.relaxed.gpu.global.add.f32 [at], value;";

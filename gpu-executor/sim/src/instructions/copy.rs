@@ -9,7 +9,7 @@ use crate::bounds;
 use crate::in_flight::{Cargo, Load, Store, Unit};
 use crate::machine::{self, Machine};
 use crate::race::{Issue, Space, Use};
-use gpu_executor_abi::{BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, TensorMap, swizzle};
+use gpu_executor_abi::{BOX_BYTES, BOX_WIDTH, Corner, TensorMap, swizzle};
 
 impl Store {
     unsafe fn new(shared: u32, map: u64, Corner { plane, row, column }: Corner) -> Self {
@@ -34,12 +34,16 @@ impl Store {
         Self { shared, map, row, column, issue: None }
     }
 
+    fn bytes(&self) -> u32 {
+        self.map.box_rows * BOX_WIDTH
+    }
+
     fn range(&self) -> Range<usize> {
-        self.shared as usize..(self.shared + BOX_BYTES) as usize
+        self.shared as usize..(self.shared + self.bytes()) as usize
     }
 
     fn span(&self) -> Range<u64> {
-        shared::span(self.shared, BOX_BYTES as usize)
+        shared::span(self.shared, self.bytes() as usize)
     }
 
     /// The addresses of what each row has inside the matrix.
@@ -47,7 +51,7 @@ impl Store {
         let (map, top) = (self.map, self.row);
         let start = u64::from(self.column) * u64::from(map.element_bytes);
         let width = (u64::from(map.columns) * u64::from(map.element_bytes)).saturating_sub(start);
-        (0..map.rows.saturating_sub(top).min(BOX_ROWS)).map(move |row| {
+        (0..map.rows.saturating_sub(top).min(map.box_rows)).map(move |row| {
             let address = map.address + u64::from(top + row) * map.stride_bytes + start;
             address..address + width.min(BOX_WIDTH.into())
         })
@@ -72,7 +76,7 @@ impl Store {
     }
 }
 
-pub unsafe fn load(to: u32, map: u64, corner: Corner, barrier: u32) {
+pub unsafe fn load(to: u32, map: u64, corner: Corner, _: Option<bool>, barrier: u32) {
     // SAFETY: the caller's promise.
     unsafe { load_box(to, map, corner, barrier, false) }
 }
@@ -206,7 +210,7 @@ pub(crate) fn land_one(machine: &mut Machine) -> bool {
                 unsafe { address.copy_to_nonoverlapping(bytes[offset..][..len].as_mut_ptr(), len) };
             }
             note_landing(machine, place.issue.as_ref(), place.span(), barrier);
-            BOX_BYTES
+            place.bytes()
         }
         Cargo::Run(from, to, issue) => {
             let len = (from.end - from.start) as usize;
@@ -231,6 +235,7 @@ fn note_landing(machine: &mut Machine, issue: Option<&Issue>, span: Range<u64>, 
 }
 
 pub unsafe fn store(from: u32, map: u64, corner: Corner) {
+    assert!((corner.row | corner.column).cast_signed() >= 0, "TMA cannot store to a negative coordinate");
     // SAFETY: the caller's promise.
     let mut store = unsafe { Store::new(from, map, corner) };
     store.check_bounds(true);

@@ -56,7 +56,7 @@ pub fn or(word: u32, bits: u32) {
     });
 }
 
-pub unsafe fn load(to: u32, map: u64, row: u32, column: u32, barrier: u32) {
+pub unsafe fn load(to: u32, map: u64, (row, column): (u32, u32), _: Option<bool>, barrier: u32) {
     // SAFETY: the caller's promise.
     unsafe { copy::load_box(to, map, gpu_executor_abi::Corner { plane: None, row, column }, barrier, true) }
 }

@@ -138,9 +138,15 @@ pub fn load_matrices(addresses: &[u32; 32], is_transposed: bool) -> [[u32; 4]; 3
     })
 }
 
-pub fn store_matrices(addresses: [u32; 32], words: [[u32; 4]; 32]) {
+pub fn store_matrices(addresses: [u32; 32], words: [[u32; 4]; 32], is_transposed: bool) {
     for (lane, address) in addresses.into_iter().enumerate() {
-        store_four(address, from_fn(|word| words[lane % 8 * 4 + word][lane / 8]));
+        let (row, matrix) = (lane % 8, lane / 8);
+        let across = |column: usize| words[column * 4 + row / 2][matrix] >> (row % 2 * 16) & 0xffff;
+        let word = |word: usize| match is_transposed {
+            false => words[row * 4 + word][matrix],
+            true => across(2 * word) | across(2 * word + 1) << 16,
+        };
+        store_four(address, from_fn(word));
     }
 }
 

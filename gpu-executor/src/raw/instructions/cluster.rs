@@ -15,5 +15,6 @@ instructions! {
     /// `mbarrier.arrive.expect_tx` at the partner's barrier.
     fn arrive_expect(barrier: u32, bytes: u32) = pair::arrive_expect;
     /// [`tma::load`](super::tma::load) of a matrix's box, multicast to the same offsets in both blocks.
-    fn multicast(to: u32, map: u64, row: u32, column: u32, barrier: u32) = pair::load;
+    fn multicast(to: u32, map: u64, row: u32, column: u32, barrier: u32) =
+        |to, map, row, column, barrier| pair::load(to, map, (row, column), None, barrier);
 }

@@ -41,7 +41,7 @@ instructions! {
     fn store_fours(offsets: &Lanes<u32>, words: &Lanes<[u32; 4]>) = shared::store_fours;
     /// `stmatrix.x4`: the opposite of [`load_matrices`].
     #[doc(alias = "stmatrix")]
-    fn store_matrices(offsets: Lanes<u32>, words: Lanes<[u32; 4]>) = shared::store_matrices;
+    fn store_matrices(offsets: Lanes<u32>, words: Lanes<[u32; 4]>, is_transposed: bool) = shared::store_matrices;
     /// `ld.acquire.cta`. Called by a lane.
     fn load_acquire(offset: u32) -> u32 = shared::load_acquire;
     /// `st.release.cta`, once for the warp and after all that its lanes have done.

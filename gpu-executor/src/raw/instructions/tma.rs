@@ -14,12 +14,13 @@ pub use crate::raw::arch::{BOX_BYTES, BOX_ROWS, BOX_WIDTH, Corner, swizzle};
 
 instructions! {
     /// `cp.async.bulk.tensor`: starts to load a box. What lies outside the matrix reads as zero.
-    fn load(to: u32, map: u64, corner: Corner, barrier: u32) = copy::load;
+    fn load(to: u32, map: u64, corner: Corner, barrier: u32) =
+        |to, map, corner, barrier| copy::load(to, map, corner, None, barrier);
     /// `cp.async.bulk`: starts to load a multiple of 16 bytes, from and to such multiples. Bytes that are not reused are
     /// the first to leave L2. Only for Hopper: see [`is_portable`](super::block::is_portable).
     fn load_bytes(to: u32, address: u64, bytes: u32, is_reused: bool, barrier: u32) =
         |to, address, bytes, is_reused, barrier| copy::load_run(to, address, (bytes, is_reused), barrier);
-    /// Eight of those, `PITCH` apart in shared memory and `stride` in global, in far fewer instructions.
+    /// Eight times [`load_bytes`], `PITCH` apart in shared memory and `stride` in global, in far fewer instructions.
     fn load_eight_rows[const PITCH: u32](to: u32, address: u64, stride: u64, bytes: u32, is_reused: bool, barrier: u32) =
         |to, address, stride, bytes, is_reused, barrier| {
             copy::load_eight_runs::<PITCH>(to, (address, stride), (bytes, is_reused), barrier)

@@ -1,17 +1,17 @@
 //! GEMM, MatVec, and bias and activation.
 
+use std::ops::Range;
+
 use gpu_executor::strip::PATCH_SIDE;
-use gpu_executor::{ColumnMajor, Kernel, Matrix, Output, Pairing, RowMajor};
-use gpu_host::{Buffer, Device, DeviceOp, Window};
+use gpu_host::{Device, DeviceOp};
 use gpu_kernels::gemm::{Scale, gemm_instances};
 use gpu_kernels::{Activation, bias, matvec};
 
-use crate::instances::{best, fitting, only};
-use crate::tiling::{Tiling, even_share};
+use super::product::{Operand, Product, Read, Write};
+use crate::instances::{best, only};
+use crate::planner::Pass;
+use crate::tiling::even_share;
 use crate::{Error, Number, Result};
-
-type Read<'a, T> = Window<&'a Buffer<T>>;
-type Write<'a, T> = Window<&'a mut Buffer<T>>;
 
 /// The options of [`gemm`].
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +52,10 @@ impl Default for Gemm {
     }
 }
 
-/// `C = alpha * A * B + beta * C`, with sums in `f32`.
+/// `C = alpha * A * B + beta * C`, with sums in `f32`. The same call on the same GPU gives the same bits.
+///
+/// It may take a [workspace](Device::workspace): up to 256 MiB for each operand whose rows are not aligned to 16 bytes, and up to
+/// 32 MiB where blocks share a long sum.
 pub fn gemm<'a, T: Number>(
     device: &Device,
     a: impl Into<Read<'a, T>>,
@@ -60,43 +63,60 @@ pub fn gemm<'a, T: Number>(
     c: impl Into<Write<'a, T>>,
     options @ Gemm { alpha, beta, transpose_a, transpose_b }: Gemm,
 ) -> Result<DeviceOp<'a, ()>> {
-    let (a, b, c) = (a.into(), b.into(), c.into());
-    let used = |(rows, columns), transpose| if transpose { (columns, rows) } else { (rows, columns) };
-    let ((m, k), (depth, n)) = (used(a.shape(), transpose_a), used(b.shape(), transpose_b));
-    if k != depth || c.shape() != (m, n) {
-        let (rows, columns) = c.shape();
-        return Err(Error::Shape(format!("{m} x {k} times {depth} x {n} does not give {rows} x {columns}")));
-    }
-    let scale = Scale { alpha, beta };
-    if !transpose_a
-        && transpose_b
+    let product = product(device, (a.into(), b.into(), c.into()), options)?;
+    let (m, n) = product.c.shape();
+    // Without TMA, strips stream a matrix faster than tiles do.
+    if device.is_portable()
+        && (transpose_a, transpose_b) == (false, true)
         && m.min(n) <= PATCH_SIDE as usize
         && let Some(kernel) = best(device.shared_bytes(), matvec::matvec_instances::<T>())
     {
-        let (matrix, vectors, blocks) =
-            if m <= n { (b, a, patch_blocks(device, n)) } else { (a, b, patch_blocks(device, m)) };
-        return Ok(device.launch(kernel, blocks, (matrix, vectors, c, scale, m > n)).map(drop));
+        let [a, b] = product.operands.map(|operand| operand.window);
+        let (matrix, vectors) = if m <= n { (b, a) } else { (a, b) };
+        let inputs = (matrix, vectors, product.c, Scale { alpha, beta }, m > n);
+        return Ok(device.launch(kernel, patch_blocks(device, m.max(n)), inputs).map(drop));
     }
-    let Tiling { kernel, pairing, blocks, .. } =
-        plan((device.shared_bytes(), device.processors()), options, [m, n, k]);
-    Ok(device.launch(kernel, blocks, (a, b, c, scale, pairing)).map(drop))
+    Ok(product.run(None))
 }
 
-type GemmKernel<T> = Kernel<(Matrix<T>, Matrix<T>, Output<T>, Scale, Pairing)>;
-
-/// For a GPU with so much `room` in a block's shared memory, and so many SMs.
-fn plan<T: Number>(
-    (room, processors): (u32, u32),
+/// For tests and benchmarks: one of the ways that [`gemm`] chooses from, if there are more than `number`.
+#[doc(hidden)]
+pub fn gemm_candidate<'a, T: Number>(
+    device: &Device,
+    matrices: (Read<'a, T>, Read<'a, T>, Write<'a, T>),
     options: Gemm,
-    shape: [usize; 3],
-) -> Tiling<GemmKernel<T>> {
-    let mut instances = gemm_instances::<T>();
-    instances.retain(|kernel| {
-        kernel.has_type::<ColumnMajor>("A") == options.transpose_a
-            && kernel.has_type::<RowMajor>("B") == options.transpose_b
-    });
-    let tile = |kernel: &GemmKernel<T>| ["M", "N", "K"].map(|side| kernel.constant(side));
-    Tiling::choose(&fitting(room, instances), tile, &[shape], processors)
+    number: usize,
+) -> Result<Option<(Pass, DeviceOp<'a, ()>)>> {
+    let product = product(device, matrices, options)?;
+    Ok(product.passes().into_iter().nth(number).map(|pass| (pass.clone(), product.run(Some(pass)))))
+}
+
+type Factors = dyn Fn([Range<usize>; 2], f32) -> gpu_host::Result<Scale> + Send + Sync;
+
+fn product<'a, T: Number>(
+    device: &Device,
+    (a, b, c): (Read<'a, T>, Read<'a, T>, Write<'a, T>),
+    Gemm { alpha, beta, transpose_a, transpose_b }: Gemm,
+) -> Result<Product<'a, T, T, Scale, Box<Factors>>> {
+    let operands = [
+        Operand { window: a, is_transposed: transpose_a },
+        Operand { window: b, is_transposed: !transpose_b },
+    ];
+    let ([(m, k), (n, depth)], (rows, columns)) = (operands.each_ref().map(Operand::shape), c.shape());
+    if (k, rows, columns) != (depth, m, n) {
+        return Err(Error::Shape(format!("{m} x {k} times {depth} x {n} does not give {rows} x {columns}")));
+    }
+    let (factors, kind) = (Box::new(move |_, beta| Ok(Scale { alpha, beta })), "plain");
+    Ok(Product {
+        device: device.clone(),
+        operands,
+        c,
+        beta,
+        factors,
+        kind,
+        whole: gemm_instances,
+        split: gemm_instances,
+    })
 }
 
 /// `y = A * x`, where x is one row and y is one column.
@@ -158,32 +178,4 @@ fn blocks(device: &Device, (rows, columns): (usize, usize), tile: (u32, u32)) ->
 
 fn patch_blocks(device: &Device, outputs: usize) -> u32 {
     blocks(device, (outputs, 1), (PATCH_SIDE, 1))
-}
-
-#[cfg(test)]
-mod tests {
-    use gpu_executor::Pairing;
-    use half::bf16;
-
-    use super::*;
-
-    #[test]
-    fn the_tile_is_the_largest_that_fills_the_gpu() {
-        for (shape, tile, pairing, blocks) in [
-            ([8192, 8192, 8192], [128, 256], Pairing::Stacked, 128),
-            ([1024, 2048, 4096], [128, 128], Pairing::Stacked, 128),
-            ([128, 8192, 8192], [64, 128], Pairing::Stacked, 128),
-            ([40, 8192, 8192], [64, 64], Pairing::Abreast, 128),
-            ([20, 20, 20], [64, 64], Pairing::Stacked, 2),
-        ] {
-            let tiling = plan::<bf16>((227 << 10, 132), Gemm::new().transpose(false, true), shape);
-            assert_eq!(
-                (&tiling.tile[..2], tiling.pairing, tiling.blocks),
-                (&tile[..], pairing, blocks),
-                "{shape:?}"
-            );
-            let compact = plan::<bf16>((99 << 10, 132), Gemm::new().transpose(false, true), shape);
-            assert_eq!(compact.kernel.name(), "gemm_bf16_RowMajor_RowMajor_128_128_64_2_2");
-        }
-    }
 }

@@ -4,8 +4,18 @@
 mod attention;
 #[cfg(feature = "gemm")]
 mod gemm;
+#[cfg(feature = "attention")]
+mod paged;
+#[cfg(feature = "gemm")]
+mod product;
+#[cfg(feature = "gemm")]
+mod scaled;
 
 #[cfg(feature = "attention")]
-pub use attention::{Attention, attention};
+pub use attention::{Attention, Starts, attention, packed_attention};
 #[cfg(feature = "gemm")]
-pub use gemm::{Gemm, bias_activation, gemm, matvec};
+pub use gemm::{Gemm, bias_activation, gemm, gemm_candidate, matvec};
+#[cfg(feature = "attention")]
+pub use paged::{Pages, paged_attention};
+#[cfg(feature = "gemm")]
+pub use scaled::{Scaled, scaled_gemm};

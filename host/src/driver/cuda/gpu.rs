@@ -8,6 +8,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 
 use super::census::Census;
 use super::{Context, Entered, Handle, Stream, check};
+use crate::driver::Speeds;
 use crate::{Error, Result};
 
 /// The first driver that takes PTX 8.4.
@@ -59,7 +60,7 @@ pub struct Cuda {
     pub ordinal: u32,
     pub(super) census: Census,
     pub(super) shared_bytes: u32,
-    pub(super) cache_bytes: usize,
+    pub(super) speeds: Speeds,
     pub(super) context: Arc<Context>,
     /// Our own, so that it can keep freed memory without changing what other libraries' pool does.
     pub(super) pool: Handle<sys::CUmemPoolHandle_st>,
@@ -129,13 +130,23 @@ impl Cuda {
             call!(cuMemPoolCreate(&mut pool, &kind))?;
             let (keep, mut all) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
             call!(cuMemPoolSetAttribute(pool, keep, (&raw mut all).cast()))?;
+            let hertz = |name| attribute(name).map(|kilohertz| f64::from(kilohertz) * 1e3);
+            let bus_bytes = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8;
+            let speeds = Speeds {
+                clock: hertz(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
+                // The bus moves data on both edges of its clock.
+                bandwidth: 2.0
+                    * f64::from(bus_bytes)
+                    * hertz(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?,
+                cache_bytes: attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
+            };
             Ok(Self {
                 name,
                 version,
                 ordinal,
                 census,
                 shared_bytes: shared_bytes.min(shared_limit),
-                cache_bytes: attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)? as usize,
+                speeds,
                 context,
                 pool: Handle(pool),
                 chores,

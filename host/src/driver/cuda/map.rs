@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use cudarc::driver::sys;
-use gpu_executor_abi::{BOX_ROWS, BOX_WIDTH, TensorMap};
+use gpu_executor_abi::{BOX_WIDTH, TensorMap};
 
 use super::check;
 use crate::Result;
@@ -24,7 +24,7 @@ pub fn encode(map: TensorMap) -> Result<sys::CUtensorMap> {
     let [outer, inner] = map.planes.unwrap_or_default();
     let size = [map.columns, map.rows, inner.0, outer.0].map(u64::from);
     let (strides, box_size) =
-        ([map.stride_bytes, inner.1, outer.1], [BOX_WIDTH / map.element_bytes, BOX_ROWS, 1, 1]);
+        ([map.stride_bytes, inner.1, outer.1], [BOX_WIDTH / map.element_bytes, map.box_rows, 1, 1]);
     let mut encoded = blank();
     // SAFETY: the arrays have the lengths that four dimensions need.
     unsafe {
@@ -39,7 +39,7 @@ pub fn encode(map: TensorMap) -> Result<sys::CUtensorMap> {
             [1; 4].as_ptr(),
             sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
             sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B,
-            sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE,
+            sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         ))?;
     }

@@ -27,7 +27,7 @@ use cudarc::driver::sys::{self, CUresult};
 use gpu_executor::abi::Image;
 use gpu_executor_abi::TensorMap;
 
-use super::{Driver, MAP_BYTES, Place, RawStream, Stamp, own};
+use super::{Driver, MAP_BYTES, Place, RawStream, Speeds, Stamp, own};
 use crate::report::Inspect;
 use crate::{Error, Result};
 
@@ -40,6 +40,10 @@ impl Driver for Cuda {
         self.census.numbers
     }
 
+    fn has_tma(&self) -> bool {
+        !self.is_portable()
+    }
+
     fn is_portable(&self) -> bool {
         self.context.is_portable
     }
@@ -48,8 +52,8 @@ impl Driver for Cuda {
         self.shared_bytes
     }
 
-    fn cache_bytes(&self) -> usize {
-        self.cache_bytes
+    fn speeds(&self) -> Speeds {
+        self.speeds
     }
 
     fn occupancy(&self, image: &Image) -> Result<u32> {

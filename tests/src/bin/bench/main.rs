@@ -7,7 +7,9 @@ mod gemm;
 mod host;
 mod llama;
 mod mlp;
+mod paged;
 mod peers;
+mod scaled;
 mod tasks;
 mod timer;
 
@@ -16,6 +18,7 @@ use std::path::PathBuf;
 use anstream::println;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Parser, ValueEnum};
+use gemm::Products;
 use gpu_bench_kernels::tasks::{fixed_switches, spawned_switches};
 use gpu_examples::trials::Name;
 use gpu_executor::bf16;
@@ -23,7 +26,7 @@ use gpu_host::{Backend, Device, Tracing};
 use mlp::Figure;
 use serde_json::{Value, json};
 
-const CASES: [&str; 33] = [
+const CASES: [&str; 42] = [
     "everyday_worst",
     "everyday_mean",
     "task_switch",
@@ -45,6 +48,12 @@ const CASES: [&str; 33] = [
     "gemm_8192",
     "gemm_shapes",
     "gemm_worst",
+    "gemm_random",
+    "gemm_random_worst",
+    "planner",
+    "planner_worst",
+    "gemm_fp8",
+    "gemm_fp8_blocks",
     "gemm_f32",
     "matvec",
     "mlp_stream_4096",
@@ -55,9 +64,15 @@ const CASES: [&str; 33] = [
     "llama_1b",
     "llama_135m",
     "attention",
-    "experts",
+    "attention_shapes",
+    "attention_paged",
+    "attention_long",
+    "experts_gated",
     "gemm_portable",
 ];
+
+/// The planner is held to the fastest of so many of its first choices.
+const WAYS: usize = 24;
 
 /// Runs the benchmarks on a Hopper GPU.
 #[derive(Parser)]
@@ -68,7 +83,7 @@ struct Options {
     /// Run each case under a trace, to see what that costs
     #[arg(long)]
     traced: bool,
-    /// Picks the values of the everyday kernels
+    /// Picks the random shapes, and the values of the everyday kernels
     #[arg(long, default_value_t = 0)]
     seed: u64,
     /// The cases to run, or the start of their names [default: all]. The name of an everyday kernel is that beside PyTorch, and a
@@ -117,19 +132,29 @@ impl Measured {
 
 /// A case, or all the cases that come from the same measurement as it.
 async fn measure(device: &Device, case: &str, seed: u64) -> Result<Vec<(String, Measured)>> {
+    let over = async |names: [&str; 2], shapes: &[gemm::Shape], ways| -> Result<Vec<_>> {
+        Ok(names
+            .map(String::from)
+            .into_iter()
+            .zip(Products::<bf16>::new(device).await?.over(shapes, ways).await?)
+            .collect())
+    };
     Ok(match (case, Name::from_str(case, false)) {
         (_, Ok(name)) => everyday::measure(device, &[name], seed).await?,
         ("everyday_worst" | "everyday_mean", _) => everyday::all(device, seed).await?,
-        ("gemm_shapes" | "gemm_worst", _) => ["gemm_shapes", "gemm_worst"]
-            .map(String::from)
-            .into_iter()
-            .zip(gemm::shapes(device).await?)
-            .collect(),
+        ("gemm_shapes" | "gemm_worst", _) => over(["gemm_shapes", "gemm_worst"], &gemm::SHAPES, None).await?,
+        ("gemm_random" | "gemm_random_worst", _) => {
+            over(["gemm_random", "gemm_random_worst"], &gemm::random_shapes(seed), None).await?
+        }
+        ("planner" | "planner_worst", _) => {
+            over(["planner", "planner_worst"], &gemm::random_shapes(seed), Some(WAYS)).await?
+        }
         _ => vec![(case.into(), measure_one(device, case).await?)],
     })
 }
 
 async fn measure_one(device: &Device, case: &str) -> Result<Measured> {
+    let products = || Products::<bf16>::new(device);
     match case {
         "task_switch" => tasks::switch(device, fixed_switches(), 4).await,
         "spawned_switch" => tasks::switch(device, spawned_switches(), 16).await,
@@ -144,12 +169,12 @@ async fn measure_one(device: &Device, case: &str) -> Result<Measured> {
         "request_fused" => host::latency(device, host::Against::Fused).await,
         "request_rate" => host::rate(device).await,
         "launch_await" => host::launch_await(device).await,
-        "await_cost" => gemm::against_blocking(device, false).await,
-        "await_shared" => gemm::against_blocking(device, true).await,
-        "gemm_4096" => gemm::against_cublas::<bf16>(device, [4096; 3]).await,
-        "gemm_8192" => gemm::against_cublas::<bf16>(device, [8192; 3]).await,
-        "gemm_f32" => gemm::against_cublas::<f32>(device, [4096; 3]).await,
-        "matvec" => gemm::matvec(device, 16384).await,
+        "await_cost" => products().await?.against_blocking(false).await,
+        "await_shared" => products().await?.against_blocking(true).await,
+        "gemm_4096" => products().await?.against_cublas([4096; 3]).await,
+        "gemm_8192" => products().await?.against_cublas([8192; 3]).await,
+        "gemm_f32" => Products::<f32>::new(device).await?.against_cublas([4096; 3]).await,
+        "matvec" => products().await?.matvec(16384).await,
         "mlp_stream_4096" => mlp::measure(device, [1, 4096, 32], Figure::Bandwidth).await,
         "mlp_stream_2048" => mlp::measure(device, [1, 2048, 32], Figure::OverTunedGraph).await,
         "mlp_batch16" => mlp::measure(device, [16, 2048, 32], Figure::OverCublas).await,
@@ -157,12 +182,17 @@ async fn measure_one(device: &Device, case: &str) -> Result<Measured> {
         "mlp_narrow" => mlp::measure(device, [262_144, 128, 6], Figure::Tflops).await,
         "llama_1b" => llama::measure(device, llama::Shape::Large).await,
         "llama_135m" => llama::measure(device, llama::Shape::Small).await,
-        "attention" => attention::measure(device).await,
-        "experts" => experts::measure(device).await,
+        "gemm_fp8" => scaled::measure(device, [8192; 3], false).await,
+        "gemm_fp8_blocks" => scaled::measure(device, [4096, 7168, 16384], true).await,
+        "attention" => attention::causal(device).await,
+        "attention_shapes" => attention::shapes(device).await,
+        "attention_paged" => paged::batch(device).await,
+        "attention_long" => paged::long(device).await,
+        "experts_gated" => experts::measure(device).await,
         "gemm_portable" if !device.is_portable() => on_portable_path(case),
-        "gemm_portable" => gemm::against_cublas::<bf16>(device, [4096; 3]).await,
+        "gemm_portable" => products().await?.against_cublas([4096; 3]).await,
         _ => match shape(case) {
-            Some(shape) => gemm::against_cublas::<bf16>(device, shape).await,
+            Some(shape) => products().await?.against_cublas(shape).await,
             None => bail!("there is no case `{case}`"),
         },
     }
@@ -182,8 +212,7 @@ fn on_portable_path(case: &str) -> Result<Measured> {
 #[tokio::main]
 async fn main() -> Result<()> {
     let Options { json, traced, seed, cases } = Options::parse();
-    let device =
-        Device::open_for(Backend::Cuda, gpu_kernels::gemm::gemm_instances::<gpu_executor::bf16>()[0])?;
+    let device = Device::open_for(Backend::Cuda, gpu_kernels::gemm::gemm_instances::<bf16, bf16>()[0])?;
     println!("Backend: {device}");
     let mut results = Vec::<Value>::new();
     for name in if cases.is_empty() { CASES.map(String::from).to_vec() } else { cases.concat() } {

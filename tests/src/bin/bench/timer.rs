@@ -15,7 +15,7 @@ use crate::peers::Graph;
 const BURST: usize = 10;
 /// How many operations a burst takes: the first is not timed.
 pub const RUNS: usize = BURST + 1;
-const REST: Duration = Duration::from_millis(30);
+pub const REST: Duration = Duration::from_millis(30);
 
 /// One stream, which product and peer share.
 pub struct Timer {
@@ -55,14 +55,24 @@ impl Timer {
     /// it is given all of them.
     pub async fn burst<'a>(
         &'a self,
+        operations: impl Iterator<Item = Result<DeviceOp<'a, ()>>>,
+    ) -> Result<f64> {
+        self.burst_after(REST, operations).await
+    }
+
+    /// The same with another `rest`, for work that is too short to reach the power limit.
+    pub async fn burst_after<'a>(
+        &'a self,
+        rest: Duration,
         mut operations: impl Iterator<Item = Result<DeviceOp<'a, ()>>>,
     ) -> Result<f64> {
-        unsafe extern "C" fn rest(_: *mut c_void) {
-            std::thread::sleep(REST);
+        unsafe extern "C" fn sleep(microseconds: *mut c_void) {
+            std::thread::sleep(Duration::from_micros(microseconds.addr() as u64));
         }
-        let mut all = self.foreign(|stream| {
+        let mut all = self.foreign(move |stream| {
+            let microseconds = std::ptr::without_provenance_mut(rest.as_micros() as usize);
             // SAFETY: the stream is live, and the function touches nothing.
-            Ok(unsafe { sys::cuLaunchHostFunc(stream, Some(rest), std::ptr::null_mut()) }.result()?)
+            Ok(unsafe { sys::cuLaunchHostFunc(stream, Some(sleep), microseconds) }.result()?)
         });
         for (count, event) in [1, BURST].into_iter().zip(self.events) {
             for _ in 0..count {

@@ -6,7 +6,7 @@ use gpu_executor::{bf16, f16};
 use gpu_host::Device;
 use gpu_models::Half;
 use gpu_models::ops::{self, Attention};
-use gpu_tests::attention::reference;
+use gpu_tests::attention::{reference, seen};
 use gpu_tests::{random, relative_error};
 
 use crate::gemm::tolerance;
@@ -17,6 +17,7 @@ tests! {
     fewer_queries_than_keys_have_the_last_places: 1,
     batches_and_grouped_heads_in_every_type_and_size: 2,
     heads_of_other_sizes_are_padded: 1,
+    a_window_hides_far_keys: 1,
     very_large_logits_stay_finite: 1,
     many_tiles_are_each_computed_once: 0,
     what_does_not_fit_is_refused: 1,
@@ -69,9 +70,10 @@ async fn check<T: Half>(device: &Device, rng: &mut Rng, case: Case) -> Result<()
             ensure!(actual.iter().all(|&x| f32::is_nan(x.into())), "{case:?}: it wrote past the end");
             continue;
         }
-        let seen = if options.is_causal { keys - queries + place + 1 } else { keys };
+        let seen = seen(options, place, (queries, keys));
         let first = sequence * (keys + 1) * key_heads + head / (heads / key_heads);
-        let [keys, values] = [&k, &v].map(|all| all.chunks(size).skip(first).step_by(key_heads).take(seen));
+        let [keys, values] = [&k, &v]
+            .map(|all| all.chunks(size).skip(first).step_by(key_heads).take(seen.end).skip(seen.start));
         let error = relative_error(actual, &reference(query, keys, values, scale));
         ensure!(error < 2.0 * tolerance::<T>(), "{case:?}: the error at {place} of head {head} is {error:e}");
     }
@@ -79,7 +81,7 @@ async fn check<T: Half>(device: &Device, rng: &mut Rng, case: Case) -> Result<()
 }
 
 async fn lengths_around_each_tile_boundary(device: Device, mut rng: Rng) -> Result<()> {
-    for length in [1, 63, 64, 65, 127, 128, 129, 255, 256, 257] {
+    for length in [1, 63, 64, 65, 127, 128, 129, 191, 192, 193, 257] {
         for case in [PLAIN, CAUSAL, Case { size: 128, ..PLAIN }, Case { size: 128, ..CAUSAL }] {
             check::<bf16>(&device, &mut rng, Case { lengths: (length, length), ..case }).await?;
         }
@@ -105,6 +107,22 @@ async fn batches_and_grouped_heads_in_every_type_and_size(device: Device, mut rn
 async fn heads_of_other_sizes_are_padded(device: Device, mut rng: Rng) -> Result<()> {
     for size in [32, 80, 20, 99] {
         check::<bf16>(&device, &mut rng, Case { heads: (2, 2), lengths: (66, 66), size, ..CAUSAL }).await?;
+    }
+    Ok(())
+}
+
+async fn a_window_hides_far_keys(device: Device, mut rng: Rng) -> Result<()> {
+    for (window, lengths, size) in
+        [(1, (70, 70), 64), (64, (400, 400), 128), (129, (200, 520), 64), (1000, (9, 9), 64)]
+    {
+        for options in [PLAIN.options, CAUSAL.options] {
+            check::<bf16>(
+                &device,
+                &mut rng,
+                Case { lengths, size, options: options.window(window), ..PLAIN },
+            )
+            .await?;
+        }
     }
     Ok(())
 }
@@ -136,6 +154,7 @@ async fn what_does_not_fit_is_refused(device: Device, _: Rng) -> Result<()> {
     fails_with(attempt(&[1, 3, 4, 64], &[1, 2, 4, 64], plain).await, "a multiple of those of K")?;
     fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 0, 64], plain).await, "must see a key")?;
     fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 3, 64], causal).await, "must see a key")?;
+    fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 4, 64], plain.window(0)).await, "a window must have a key")?;
     for scale in [0.0, -1.0, f32::NAN] {
         fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 4, 64], plain.scale(scale)).await, "the scale")?;
     }

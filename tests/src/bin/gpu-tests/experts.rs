@@ -16,6 +16,7 @@ tests! {
     one_expert_has_all_tokens_around_each_tile_boundary: 1,
     every_way_to_route: 2,
     widths_around_a_tile_boundary: 1,
+    gates_at_ragged_widths_and_any_top: 1,
     over_64_experts_take_the_wide_router: 1,
     very_large_and_very_small_logits_pick_the_right_experts: 1,
     a_nan_stays_with_its_token: 1,
@@ -103,6 +104,15 @@ async fn widths_around_a_tile_boundary(device: Device, mut rng: Rng) -> Result<(
     Ok(())
 }
 
+async fn gates_at_ragged_widths_and_any_top(device: Device, mut rng: Rng) -> Result<()> {
+    for (inner, top, tokens) in [(128, 1, 129), (136, 2, 40), (67, 4, 33), (8, 3, 0)] {
+        let mut mixture = Mixture::<bf16>::random(&mut rng, [4, 72, inner], Routing::top(top));
+        mixture.add_gates(&mut rng);
+        check_random(&device, &mut rng, &mixture, tokens).await?;
+    }
+    Ok(())
+}
+
 /// Most have no tokens.
 async fn over_64_experts_take_the_wide_router(device: Device, mut rng: Rng) -> Result<()> {
     let kernel =
@@ -136,13 +146,15 @@ async fn a_nan_stays_with_its_token(device: Device, mut rng: Rng) -> Result<()> 
 }
 
 async fn many_jobs_give_the_same_bits_each_time(device: Device, mut rng: Rng) -> Result<()> {
-    let mixture = Mixture::<bf16>::random(&mut rng, [8, 264, 72], TWO);
-    let (layer, x) = (mixture.upload(&device).await?, random(&mut rng, 20_000 * 264));
-    let first = check(&device, (&mixture, &layer), &x, 0).await?;
-    let (input, mut y) = (device.upload((20_000, 264), &x).await?, device.zeros((20_000, 264)).await?);
-    for _ in 0..20 {
-        layer.forward(&input, &mut y)?.await?;
-        ensure!(y.to_host_vec().await? == first, "two runs differ");
+    for top in [2, 5] {
+        let mixture = Mixture::<bf16>::random(&mut rng, [8, 264, 72], Routing::top(top));
+        let (layer, x) = (mixture.upload(&device).await?, random(&mut rng, 20_000 * 264));
+        let first = check(&device, (&mixture, &layer), &x, 0).await?;
+        let (input, mut y) = (device.upload((20_000, 264), &x).await?, device.zeros((20_000, 264)).await?);
+        for _ in 0..20 {
+            layer.forward(&input, &mut y)?.await?;
+            ensure!(y.to_host_vec().await? == first, "two runs differ with a top of {top}");
+        }
     }
     Ok(())
 }

@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use gpu_executor::{ColumnMajor, Pairing, RowMajor, bf16, f16};
+use gpu_executor::{bf16, f16};
 use gpu_host::{Device, Layout};
-use gpu_kernels::gemm::{Scale, gemm_instances};
 use gpu_models::Number;
 use gpu_models::ops::{self, Gemm};
 use gpu_test_kernels::copies::soil;
@@ -17,8 +16,11 @@ tests! {
     random_shapes_in_every_form: 2,
     sizes_that_break_the_16_byte_rule: 1,
     pipelines_of_every_length_back_to_back: 2,
-    every_tile_in_both_pairings: 1,
-    few_rows_or_columns_go_by_strips: 2,
+    every_way_that_the_planner_weighs: 1,
+    a_split_sum_repeats_bit_for_bit: 1,
+    a_last_wave_is_cut_off: 0,
+    operands_are_repacked_in_panels: 0,
+    few_rows_or_columns: 2,
     empty_sides_complete: 1,
     offsets_past_two_billion_elements: 1,
     dirty_shared_memory_changes_nothing: 1,
@@ -114,13 +116,13 @@ async fn pipelines_of_every_length_back_to_back(device: Device, mut rng: Rng) ->
     Ok(())
 }
 
-/// Whatever the host would choose. Each block has several tiles, and every edge is ragged.
-async fn every_tile_in_both_pairings(device: Device, mut rng: Rng) -> Result<()> {
+/// Every edge is ragged. Of the ways that differ only in their parts, it takes the first.
+async fn every_way_that_the_planner_weighs(device: Device, mut rng: Rng) -> Result<()> {
     async fn all<T: Number>(device: &Device, rng: &mut Rng, [m, n, k]: [usize; 3]) -> Result<()> {
-        let (a, b) = (random::<T>(rng, m * k), random::<T>(rng, n * k));
-        let (wide_a, wide_b) = (widen(&a), widen(&b));
-        let dot = |at: usize| (0..k).map(|i| wide_a[at / n * k + i] * wide_b[at % n * k + i]).sum();
-        let expected: Vec<f64> = (0..m * n).map(dot).collect();
+        let (a, b, old) = (random::<T>(rng, m * k), random::<T>(rng, n * k), random::<T>(rng, m * n));
+        let (wide_a, wide_b, wide_old) = (widen(&a), widen(&b), widen(&old));
+        let dot = |at: usize| (0..k).map(|i| wide_a[at / n * k + i] * wide_b[at % n * k + i]).sum::<f64>();
+        let expected: Vec<f64> = (0..m * n).map(|at| 0.5 * dot(at) - wide_old[at]).collect();
         let upload = |values: &[T], rows, transposed| {
             let flipped = (0..rows * k).map(|at| values[at % rows * k + at / rows]);
             match transposed {
@@ -130,32 +132,72 @@ async fn every_tile_in_both_pairings(device: Device, mut rng: Rng) -> Result<()>
         };
         for (transpose_a, transpose_b) in [(false, false), (false, true), (true, false), (true, true)] {
             let (a, b) = (upload(&a, m, transpose_a).await?, upload(&b, n, !transpose_b).await?);
-            let mut kernels = gemm_instances::<T>();
-            kernels.retain(|kernel| {
-                kernel.shared_bytes() <= device.shared_bytes()
-                    && kernel.has_type::<ColumnMajor>("A") == transpose_a
-                    && kernel.has_type::<RowMajor>("B") == transpose_b
-            });
-            ensure!(!kernels.is_empty(), "no instance fits");
-            for kernel in kernels {
-                for pairing in [Pairing::Stacked, Pairing::Abreast] {
-                    let mut c = device.full(Layout::new(m, n).padded(), T::round(f32::NAN)).await?;
-                    device
-                        .launch(kernel, 2, (&a, &b, &mut c, Scale { alpha: 1.0, beta: 0.0 }, pairing))
-                        .await?;
+            let options = Gemm::new().scale(0.5, -1.0).transpose(transpose_a, transpose_b);
+            for number in 0.. {
+                let mut c = device.upload(Layout::new(m, n).padded(), &old).await?;
+                let Some((way, product)) = ops::gemm_candidate(
+                    device,
+                    ((&a).into(), (&b).into(), (&mut c).into()),
+                    options,
+                    number,
+                )?
+                else {
+                    ensure!(number > 0, "no instance fits");
+                    break;
+                };
+                if way.parts <= 2 {
+                    product.await?;
                     let error = relative_error(&c.to_host_vec().await?, &expected);
-                    ensure!(error <= tolerance::<T>(), "{} {pairing:?}: {error:e}", kernel.name());
+                    ensure!(error <= tolerance::<T>(), "{way:?}: {error:e}");
                 }
             }
         }
         Ok(())
     }
     all::<bf16>(&device, &mut rng, [259, 270, 131]).await?;
-    all::<f16>(&device, &mut rng, [1, 3, 2]).await?;
+    all::<f16>(&device, &mut rng, [1, 3, 130]).await?;
     all::<f32>(&device, &mut rng, [130, 70, 65]).await
 }
 
-async fn few_rows_or_columns_go_by_strips(device: Device, mut rng: Rng) -> Result<()> {
+async fn a_split_sum_repeats_bit_for_bit(device: Device, mut rng: Rng) -> Result<()> {
+    let shape @ [m, n, k] = [33, 17, 20_001];
+    check_each_type(&device, &mut rng, shape, Gemm::new().scale(-1.5, 0.75)).await?;
+    let (a, b) = (device.randn::<bf16>((m, k), 1).await?, device.randn::<bf16>((n, k), 2).await?);
+    let mut results = Vec::new();
+    for _ in 0..3 {
+        let mut c = device.zeros((m, n)).await?;
+        ops::gemm(&device, &a, &b, &mut c, NT)?.await?;
+        results.push(c.to_host_vec().await?);
+    }
+    ensure!(results.iter().all(|result| *result == results[0]), "two runs differ");
+    Ok(())
+}
+
+/// Each row of A is one row of the identity, so C is known with no sum.
+async fn check_large(device: &Device, rng: &mut Rng, [m, n, k]: [usize; 3]) -> Result<()> {
+    let (mut a, b) = (vec![bf16::ZERO; m * k], random::<bf16>(rng, n * k));
+    let term = |row: usize| row * 7919 % k;
+    (0..m).for_each(|row| a[row * k + term(row)] = bf16::ONE);
+    let (on_a, on_b) = (device.upload((m, k), a).await?, device.upload((n, k), &b).await?);
+    let mut c = device.full((m, n), bf16::NAN).await?;
+    ops::gemm(device, &on_a, &on_b, &mut c, NT)?.await?;
+    let wrong =
+        c.to_host_vec().await?.into_iter().enumerate().position(|(at, x)| x != b[at % n * k + term(at / n)]);
+    ensure!(wrong.is_none(), "element {wrong:?} of {m} x {n} x {k} is wrong");
+    Ok(())
+}
+
+async fn a_last_wave_is_cut_off(device: Device, mut rng: Rng) -> Result<()> {
+    check_large(&device, &mut rng, [2817, 3072, 32768]).await?;
+    check_large(&device, &mut rng, [3072, 2819, 32768]).await
+}
+
+async fn operands_are_repacked_in_panels(device: Device, mut rng: Rng) -> Result<()> {
+    check_large(&device, &mut rng, [4300, 9, 32769]).await?;
+    check_large(&device, &mut rng, [9, 4300, 32769]).await
+}
+
+async fn few_rows_or_columns(device: Device, mut rng: Rng) -> Result<()> {
     let many = 16 * 4 * device.processors() as usize + 5;
     for [few, outputs, k] in [[1, 17, 1], [8, 33, 2048], [9, 16, 2049], [16, 20, 4103], [3, many, 72]] {
         check::<bf16>(&device, &mut rng, [few, outputs, k], NT).await?;

@@ -20,7 +20,7 @@ const MEASURED: &str = "measured: ";
 
 /// These also run on a simulated GeForce card: on the portable path, and with 99 KiB of shared memory. Between them they have
 /// every compact kernel.
-const ON_GEFORCE: [&str; 23] = [
+const ON_GEFORCE: [&str; 26] = [
     "attention::batches_and_grouped_heads_in_every_type_and_size",
     "attention::fewer_queries_than_keys_have_the_last_places",
     "attention::heads_of_other_sizes_are_padded",
@@ -29,8 +29,11 @@ const ON_GEFORCE: [&str; 23] = [
     "experts::over_64_experts_take_the_wide_router",
     "experts::widths_around_a_tile_boundary",
     "extension::a_new_stage_and_a_new_awaitable_work_together",
-    "gemm::every_tile_in_both_pairings",
-    "gemm::few_rows_or_columns_go_by_strips",
+    "gemm::every_way_that_the_planner_weighs",
+    "scaled::every_kind_of_scale_at_ragged_and_empty_shapes",
+    "serving::packed_sequences_see_only_their_own_keys",
+    "serving::pages_of_every_size_in_any_order",
+    "gemm::few_rows_or_columns",
     "idioms::every_idiom_gives_what_the_host_does",
     "llama::logits::logits_match_transformers",
     "mlp::narrow_models",

@@ -20,6 +20,7 @@ mod faults;
 mod files;
 mod gate;
 mod gemm;
+mod growth;
 mod halos;
 mod hangs;
 mod harness;
@@ -49,6 +50,8 @@ mod registers;
 mod relay;
 mod replies;
 mod resident;
+mod scaled;
+mod serving;
 mod shapes;
 mod spawn;
 mod streams;
@@ -57,6 +60,7 @@ mod tiles;
 mod timelines;
 mod vector;
 mod wakes;
+mod workspaces;
 
 fn main() -> std::process::ExitCode {
     let modules = [
@@ -78,6 +82,10 @@ fn main() -> std::process::ExitCode {
         faults::tests(),
         files::tests(),
         gemm::tests(),
+        scaled::tests(),
+        serving::tests(),
+        growth::tests(),
+        workspaces::tests(),
         halos::tests(),
         hangs::tests(),
         hub::tests(),

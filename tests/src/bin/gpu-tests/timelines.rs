@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use gpu_executor::{ColumnMajor, RowMajor, bf16};
+use gpu_executor::{ColumnMajor, EitherOrder, Pairing, RowMajor, bf16};
 use gpu_host::{Device, Timeline, Tracing};
-use gpu_models::ops::{self, Gemm};
+use gpu_kernels::gemm::{Scale, Schedule};
 use gpu_test_kernels::errands::{Errand, errands};
 use gpu_test_kernels::stress::relay_race;
 use gpu_test_kernels::stuck::{Spin, spinning};
@@ -73,7 +73,11 @@ async fn a_gemm_shows_its_roles_and_its_copies(device: Device, _: Rng) -> Result
     // Both kinds of probe at once.
     let (_deadline, trace) =
         (Deadline::new(&device, Duration::from_secs(60))?, device.trace(Tracing::new().blocks(1)).await?);
-    ops::gemm(&device, &a, &b, &mut c, Gemm::default())?.await?;
+    let kernel =
+        gpu_kernels::gemm::gemm::<bf16, bf16, ColumnMajor, RowMajor, 128, 128, 64, 2, 2, 128, false, 2>();
+    let (order, pairing) = (EitherOrder::ColumnMajor, Pairing::Apart);
+    let schedule = Schedule { order, pairing, tiles: [1, 2], slices: STEPS as u32, streams: [false; 2] };
+    device.launch(kernel, 2, (&b, &a, &mut c, Scale { alpha: 1.0, beta: 0.0 }, schedule)).await?;
     let timeline = trace.finish().await?;
     ensure!(c.to_host_vec().await?.iter().all(|sum| sum.to_f32() == 64.0 * STEPS as f32));
 
@@ -81,9 +85,7 @@ async fn a_gemm_shows_its_roles_and_its_copies(device: Device, _: Rng) -> Result
     let mut tracks: Vec<_> =
         spans.iter().filter(|span| span.track.starts_with("warp")).map(|span| &*span.track).collect();
     tracks.dedup();
-    // The compact kernel's tile is twice as tall, and has two warpgroups.
-    let small = gpu_kernels::gemm::gemm::<bf16, RowMajor, ColumnMajor, 64, 128, 64, 8, 1>();
-    let warps = if small.shared_bytes() <= device.shared_bytes() { 4 } else { 8 };
+    let warps = 8;
     let expected: Vec<_> = (0..warps)
         .map(|warp| format!("warp {warp}: multiply"))
         .chain([format!("warp {warps}: load")])
@@ -93,7 +95,7 @@ async fn a_gemm_shows_its_roles_and_its_copies(device: Device, _: Rng) -> Result
     let count = |name| spans.iter().filter(|span| span.name == name).count();
     ensure!(
         count("load into `pipe`") == STEPS
-            && count("store") == warps / 4
+            && count("store") == warps / 2
             && count("waits for a stage of `pipe`") >= 4
     );
     let summary = timeline.to_string();

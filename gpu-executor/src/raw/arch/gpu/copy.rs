@@ -3,33 +3,46 @@
 use super::shared::absolute;
 use crate::raw::arch::Corner;
 
+/// A load with a [`policy`], if it is said whether its bytes are reused.
+macro_rules! hinted {
+    ($is_reused:ident, $opcode:literal, $places:literal, $($operands:tt)*) => {
+        match $is_reused.map(super::copy::policy) {
+            None => elected!(concat!($opcode, $places, ";"), $($operands)*),
+            Some(policy) => elected!(concat!($opcode, ".L2::cache_hint", $places, ", {};"), $($operands)*, in(reg64) policy),
+        }
+    };
+}
+pub(super) use hinted;
+
 /// Starts to load a box. What lies outside reads as zero.
 ///
 /// # Safety
 ///
 /// `map` must be an acquired tensor map with as many axes as the corner, and it and its matrix must last until the kernel ends.
 #[inline]
-pub unsafe fn load(to: u32, map: u64, Corner { plane, row, column }: Corner, barrier: u32) {
-    let (to, barrier) = (absolute(to), absolute(barrier));
+pub unsafe fn load(to: u32, map: u64, corner: Corner, is_reused: Option<bool>, barrier: u32) {
+    let (Corner { plane, row, column }, to, barrier) = (corner, absolute(to), absolute(barrier));
     if let Some([outer, inner]) = plane {
-        elected!("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes
-                  [{}], [{}, {{{}, {}, {}, {}}}], [{}];",
+        hinted!(is_reused, "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes",
+            " [{}], [{}, {{{}, {}, {}, {}}}], [{}]",
             in(reg32) to, in(reg64) map, in(reg32) column, in(reg32) row, in(reg32) inner, in(reg32) outer,
             in(reg32) barrier);
     } else {
-        elected!("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes
-                  [{}], [{}, {{{}, {}}}], [{}];",
+        hinted!(is_reused, "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes",
+            " [{}], [{}, {{{}, {}}}], [{}]",
             in(reg32) to, in(reg64) map, in(reg32) column, in(reg32) row, in(reg32) barrier);
     }
 }
 
-/// Bytes that are read once are the first to leave L2. Otherwise a deep queue of them is a seventh slower.
+/// Bytes that are read once are the first to leave L2. Otherwise a deep queue of them is a seventh slower. For the others,
+/// `evict_normal` is slower than no policy at all.
 #[inline]
-fn policy(is_reused: bool) -> u64 {
-    match is_reused {
-        true => pure!(reg64, "createpolicy.fractional.L2::evict_normal.b64 {out}, 1.0;"),
-        false => pure!(reg64, "createpolicy.fractional.L2::evict_first.b64 {out}, 1.0;"),
-    }
+pub(super) fn policy(is_reused: bool) -> u64 {
+    core::hint::select_unpredictable(
+        is_reused,
+        pure!(reg64, "createpolicy.fractional.L2::evict_unchanged.b64 {out}, 1.0;"),
+        pure!(reg64, "createpolicy.fractional.L2::evict_first.b64 {out}, 1.0;"),
+    )
 }
 
 /// Starts to load a run of bytes.

@@ -21,7 +21,7 @@ macro_rules! pure {
 
 /// An instruction that one lane executes for its warp. Always the same lane.
 macro_rules! elected {
-    ($instruction:literal, $($operands:tt)*) => {
+    ($instruction:expr, $($operands:tt)*) => {
         ptx!(concat!("{{ .reg .pred p; elect.sync _|p, -1; @p ", $instruction, " }}"), $($operands)*)
     };
 }

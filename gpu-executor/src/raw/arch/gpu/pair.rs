@@ -2,6 +2,7 @@
 //!
 //! On the portable path each block is alone, and these instructions are left out.
 
+use super::copy::hinted;
 use super::shared::absolute;
 use super::{block, is_portable, sync_block, sync_warp};
 
@@ -54,9 +55,9 @@ pub fn or(word: u32, bits: u32) {
 ///
 /// As for that.
 #[inline]
-pub unsafe fn load(to: u32, map: u64, row: u32, column: u32, barrier: u32) {
-    elected!("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster
-              [{}], [{}, {{{}, {}}}], [{}], {};",
+pub unsafe fn load(to: u32, map: u64, (row, column): (u32, u32), is_reused: Option<bool>, barrier: u32) {
+    hinted!(is_reused, "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster",
+        " [{}], [{}, {{{}, {}}}], [{}], {}",
         in(reg32) absolute(to), in(reg64) map, in(reg32) column, in(reg32) row, in(reg32) absolute(barrier),
         in(reg16) 3u16);
 }

@@ -131,12 +131,17 @@ pub fn load_matrices(addresses: &Lanes<u32>, is_transposed: bool) -> Lanes<[u32;
 }
 
 /// Stores four matrices of 8 rows of 4 words. Lane `l` has word `l % 4` of row `l / 4` of each, and the address of
-/// row `l % 8` of matrix `l / 8`. Called by a warp.
+/// row `l % 8` of matrix `l / 8`, or of its transpose. Called by a warp.
 #[inline]
-pub fn store_matrices(addresses: Lanes<u32>, words: Lanes<[u32; 4]>) {
+pub fn store_matrices(addresses: Lanes<u32>, words: Lanes<[u32; 4]>, is_transposed: bool) {
     let [a, b, c, d] = words.0;
-    ptx!("stmatrix.sync.aligned.m8n8.x4.shared.b16 [{}], {{{}, {}, {}, {}}};",
-        in(reg32) absolute(addresses.0), in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d);
+    macro_rules! store {
+        ($how:literal) => {
+            ptx!(concat!("stmatrix.sync.aligned.m8n8.x4", $how, ".shared.b16 [{}], {{{}, {}, {}, {}}};"),
+                in(reg32) absolute(addresses.0), in(reg32) a, in(reg32) b, in(reg32) c, in(reg32) d)
+        };
+    }
+    if is_transposed { store!(".trans") } else { store!("") }
 }
 
 #[inline]

@@ -147,11 +147,11 @@ pub fn commit() {
     ptx!("wgmma.commit_group.sync.aligned;");
 }
 
-/// Keeps ptxas from moving a later [`wait`] ahead of work that is meant to hide it. It schedules each run of
-/// instructions between branches by itself, and this is a branch that is never taken.
+/// Keeps ptxas from moving a later MMA or [`wait`] ahead of earlier work. It schedules each run of instructions between
+/// branches by itself, and this is a branch that is never taken. It drops the second of two of one `KIND`.
 #[inline]
-pub fn defer_wait() {
-    ptx!("{{ .reg .pred p; setp.eq.u32 p, {}, 0xffffffff; @p trap; }}", in(reg32) super::blocks());
+pub fn part_schedule<const KIND: u32>() {
+    ptx!("{{ .reg .pred p; setp.eq.u32 p, {}, {}; @p trap; }}", in(reg32) super::blocks(), const u32::MAX - KIND);
 }
 
 /// The same words in other registers, which ptxas cannot make the same ones.

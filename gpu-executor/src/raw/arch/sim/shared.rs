@@ -31,6 +31,6 @@ pub fn load_matrices(addresses: &Lanes<u32>, is_transposed: bool) -> Lanes<[u32;
     Lanes::new(sim::load_matrices(&addresses.0, is_transposed))
 }
 
-pub fn store_matrices(addresses: Lanes<u32>, words: Lanes<[u32; 4]>) {
-    sim::store_matrices(addresses.0, words.0);
+pub fn store_matrices(addresses: Lanes<u32>, words: Lanes<[u32; 4]>, is_transposed: bool) {
+    sim::store_matrices(addresses.0, words.0, is_transposed);
 }

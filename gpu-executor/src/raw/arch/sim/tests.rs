@@ -28,6 +28,7 @@ fn simulate(blocks: u32, seed: u64, program: impl Fn(u32, u64) + 'static) -> Res
         rows: 64,
         columns: 32,
         element_bytes: 4,
+        box_rows: 64,
     });
     let grid = Grid {
         shape: Shape { blocks: [blocks, 1, 1], threads: [64 / blocks, 1, 1] },
@@ -86,7 +87,7 @@ fn wait(barrier: u32, parity: u32) {
 
 fn load(map: u64) {
     // SAFETY: the map and its matrix outlast the run.
-    unsafe { copy::load(TILE, map, ORIGIN, FULL) };
+    unsafe { copy::load(TILE, map, ORIGIN, None, FULL) };
     mbarrier::arrive_expect(FULL, BOX_BYTES);
 }
 

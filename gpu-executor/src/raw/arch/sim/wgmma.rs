@@ -72,7 +72,7 @@ impl<R: Registers> Sums<R> {
 
 pub fn pin(_: &mut Lanes<[u32; 4]>) {}
 
-pub fn defer_wait() {}
+pub fn part_schedule<const KIND: u32>() {}
 
 pub fn copy_operand(words: Lanes<[u32; 4]>) -> Lanes<[u32; 4]> {
     words

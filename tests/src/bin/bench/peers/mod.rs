@@ -3,10 +3,10 @@
 
 pub mod blocking;
 pub mod cublas;
-pub mod experts;
 pub mod layers;
 pub mod python;
 pub mod request;
+pub mod transformer;
 
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
