@@ -12,16 +12,13 @@ mod problem;
 mod roles;
 mod softmax;
 
-pub use problem::Weighting;
+pub use problem::{QUERIES, Weighting};
 use roles::Claimed;
 
 use gpu_executor::{
     Columns, Contents, Float, Group, Pipe, Receiver, Roles, Sender, Share, Slice, Staging, Tensor,
     TensorOutput, Tile, Warp, Warpgroup, Width, bf16, f16, kernel,
 };
-
-/// The queries of a block's tile.
-pub const QUERIES: u32 = 192;
 
 /// For heads of up to `D`. Each head of `k` and `v` serves an equal run of those of `q`.
 ///

@@ -4,6 +4,9 @@ use core::ops::Range;
 
 use gpu_executor::{Columns, LaneSafe, Plain, RegisterTile, RowValues, Warpgroup, Width};
 
+/// The queries of a block's tile.
+pub const QUERIES: u32 = 192;
+
 /// How queries weigh keys. The last query of a sequence has the **place** of its last key, and the others those before.
 #[derive(Clone, Copy, Debug, Plain)]
 pub struct Weighting {

@@ -7,8 +7,7 @@ use gpu_executor::{
     Tensor, Tile, Value, Warp, Warpgroup, Width, fmt, task,
 };
 
-use super::QUERIES;
-use super::problem::{Sight, Weighting};
+use super::problem::{QUERIES, Sight, Weighting};
 use super::softmax::Softmax;
 
 pub type Claimed<T, const D: u32> = Value<(ClaimedTile<T, D>, Sight)>;

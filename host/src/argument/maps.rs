@@ -5,15 +5,12 @@ use gpu_executor::raw::RawMatrix;
 use gpu_executor_abi::{BOX_ROWS, TensorMap};
 
 use crate::Result;
-use crate::argument::{Encoder, Purpose};
+use crate::argument::{Encoder, Purpose, Unmapped};
 use crate::driver::MAP_BYTES;
 use crate::runtime::Access;
 
 /// Where a [`RawMatrix`] has its map.
 const MAP_WORD: usize = 2;
-
-/// A matrix, its first word, and its map if TMA can address it.
-pub struct Unmapped(Access, usize, Option<TensorMap>);
 
 impl Encoder<'_> {
     /// Puts a matrix that lies inside an allocation, with the `stride` of its rows.

@@ -32,7 +32,6 @@ use std::sync::Arc;
 use gpu_executor::abi::{Image, Parameter};
 use gpu_executor::raw::Words;
 use gpu_executor::{Fields, Message, Plain};
-use maps::Unmapped;
 
 use crate::error::invalid;
 use crate::op::Foreign;
@@ -210,3 +209,6 @@ macro_rules! tuple {
 }
 
 each_tuple!(tuple);
+
+/// A matrix, its first word, and its map if TMA can address it.
+struct Unmapped(Access, usize, Option<gpu_executor_abi::TensorMap>);

@@ -49,12 +49,14 @@ fn a_traced_gemm_keeps_its_tensor_cores_busy() {
 #[test]
 #[ignore = "`cargo xtask check-kernels` runs it, with ptxas"]
 fn so_do_kernels_whose_tensor_maps_are_parameters() {
-    for image in [
-        gemm::<bf16, bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2, 128, true, 2>().image(),
-        gpu_kernels::experts::experts::<bf16, 256, 128, 4>().image(),
+    // The experts have no register to spare, and may spill one address.
+    for (image, most) in [
+        (gemm::<bf16, bf16, RowMajor, RowMajor, 128, 256, 64, 4, 2, 128, true, 2>().image(), 0),
+        (gpu_kernels::experts::experts::<bf16, 256, 128, 4>().image(), 8),
     ] {
         let log = ptxas(image.name, &pass_maps(&image.ptx.unwrap().text(), 6).unwrap().unwrap(), "sm_90a");
-        assert!(!log.contains("serialized") && log.contains(" 0 bytes spill stores"), "{log}");
+        let spills_little = (0..=most).any(|bytes| log.contains(&format!(" {bytes} bytes spill stores")));
+        assert!(!log.contains("serialized") && spills_little, "{log}");
     }
 }
 

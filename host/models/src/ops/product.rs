@@ -113,7 +113,7 @@ where
             shape: [a.shape().0, b.shape().0, a.shape().1],
             transposed: [a.is_transposed, b.is_transposed],
             element_bytes: [size_of::<T>(), size_of::<U>()],
-            alignments: [a.window.alignment(), b.window.alignment(), self.c.alignment()],
+            alignments: [a.window.alignment(), b.window.alignment()],
         }
     }
 

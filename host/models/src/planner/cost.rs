@@ -4,42 +4,80 @@
 //! over a sweep of shapes on an H200.
 
 use gpu_executor::Pairing;
+use gpu_host::Device;
 
-use super::{Gpu, Pass, Problem};
+use super::pass::Pass;
 
-const LAUNCH: f64 = 5270.0;
+/// What the model needs to know of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Gpu {
+    pub processors: usize,
+    pub shared_bytes: usize,
+    /// What its memory moves in an SM's cycle.
+    pub bytes_a_cycle: usize,
+}
+
+impl Gpu {
+    pub fn of(device: &Device) -> Self {
+        let speeds = device.speeds();
+        Self {
+            processors: device.processors() as usize,
+            shared_bytes: device.shared_bytes() as usize,
+            bytes_a_cycle: (speeds.bandwidth / speeds.clock) as usize,
+        }
+    }
+}
+
+/// A product of M x N x K, where M and N are not zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Problem {
+    pub shape: [usize; 3],
+    /// Whether A, and the transpose of B, lie by columns.
+    pub transposed: [bool; 2],
+    /// Of an element of the operands, and of C.
+    pub element_bytes: [usize; 2],
+    /// Of the rows of A and B in memory.
+    pub alignments: [usize; 2],
+}
+
+const LAUNCH: f64 = 5050.0;
 /// What a cluster adds to that, for its barriers.
-const CLUSTER: f64 = 1590.0;
+const CLUSTER: f64 = 2660.0;
 /// The least that a step takes, since each MMA waits for the last.
-const LATENCY: f64 = 144.0;
+const LATENCY: f64 = 160.0;
 /// For each cycle that the tensor cores need, on one SM. On all at once the clock falls, which `POWER` stands for.
-const MMA: f64 = 0.913;
-const POWER: f64 = 0.502;
+const MMA: f64 = 0.688;
+const POWER: f64 = 0.514;
 /// How much longer a step takes on the lanes, in `f32`.
 const EXACT: f64 = 7.5;
+/// For 128 bytes to pass through shared memory.
+const SHARED: f64 = 0.738;
 /// For TMA to fill a row that lies outside the matrix.
-const ROW_OUTSIDE: f64 = 1.65;
-/// L2's part of TMA's time, which all SMs share.
-const L2: f64 = 0.0355;
+const ROW_OUTSIDE: f64 = 0.474;
+/// What all SMs wait at L2, for each cycle of TMA's on each of them.
+const L2: f64 = 19.3;
+/// The weights of a byte of memory: read by one cluster, read by several, or written.
+const READ: f64 = 0.862;
+const REREAD: f64 = 0.922;
+const WRITE: f64 = 1.06;
 /// The trip to memory, which a full pipeline hides.
-const TRIP: f64 = 2390.0;
+const TRIP: f64 = 1500.0;
 /// Between two tiles, and for each of their columns if the stores hide under the next.
-const TILE: f64 = 510.0;
-const HIDDEN_COLUMN: f64 = 3.44;
-/// For a column otherwise, and more if C's rows are not aligned to sectors, or it is of `f32`.
-const COLUMN: f64 = 11.3;
-const SLOW_COLUMN: f64 = 12.9;
+const TILE: f64 = 497.0;
+const HIDDEN_COLUMN: f64 = 3.9;
+/// For a column otherwise.
+const COLUMN: f64 = 10.8;
 /// For the launch that adds up a split, for each part, and for each of their bytes.
-const SPLIT: f64 = 3990.0;
-const PART: f64 = 189.0;
-const PART_BYTE: f64 = 0.000_526;
+const SPLIT: f64 = 4120.0;
+const PART: f64 = 200.0;
+const PART_BYTE: f64 = 0.000_534;
 
 /// For TMA to copy 128 bytes from rows of this alignment.
 fn row(alignment: usize) -> f64 {
     match alignment {
-        128.. => 0.242,
-        32.. => 0.377,
-        _ => 0.693,
+        128.. => 0.0263,
+        32.. => 0.0973,
+        _ => 0.272,
     }
 }
 
@@ -63,22 +101,28 @@ pub fn cycles(gpu: Gpu, problem: Problem, pass: &Pass) -> f64 {
     let is_shared = [pass.pairing == Pairing::Abreast && rows > 64.0, pass.pairing == Pairing::Stacked];
     let copy = |side: usize| {
         let inside = pass.turned(sides)[side] / tiles[side] as f64;
-        let alignment = pass.turned([problem.alignments[0], problem.alignments[1]])[side];
+        let alignment = pass.turned(problem.alignments)[side];
         (inside * row(alignment) + (tile[side] - inside) * ROW_OUTSIDE)
             / if is_shared[side] { 2.0 } else { 1.0 }
     };
     let (copies, mma) =
         (copy(0) + copy(1), rows * columns / 32.0 * if operand_bytes == 4.0 { EXACT } else { 1.0 });
     let trip = TRIP * (rows + columns) * 128.0 / pass.instance.shared_bytes as f64;
+    // A slice is written once, and each warpgroup reads its rows of A and all of B.
+    let shared = SHARED * (rows + columns + rows / 64.0 * (64.0 + columns));
+    let read = |side: usize| {
+        let is_paired = pass.pairing == [Pairing::Abreast, Pairing::Stacked][side];
+        pass.turned(sides)[side] * if tiles[1 - side] > 1 + usize::from(is_paired) { REREAD } else { READ }
+    };
     let work = together([
-        waves * steps * together([(mma * MMA).max(LATENCY), copies, trip]),
-        jobs * steps * copies * L2 * 132.0 / gpu.processors as f64,
-        ((m + n) * k as f64 * operand_bytes + m * n * result_bytes * 1.1) / (gpu.bytes_a_cycle as f64 * 1.07),
+        waves * steps * together([(mma * MMA).max(LATENCY), copies, trip, shared]),
+        jobs * steps * copies * L2 / gpu.processors as f64,
+        ((read(0) + read(1)) * k as f64 * operand_bytes + m * n * result_bytes * WRITE)
+            / gpu.bytes_a_cycle as f64,
         jobs * steps * mma * POWER / gpu.processors as f64,
     ]);
 
-    let is_wide = pass.parts > 1 || result_bytes == 4.0;
-    let store = columns * if is_wide || problem.alignments[2] < 32 { SLOW_COLUMN } else { COLUMN };
+    let (is_wide, store) = (pass.parts > 1 || result_bytes == 4.0, columns * COLUMN);
     let between = TILE + if rows == 128.0 && !is_wide { columns * HIDDEN_COLUMN } else { store };
     let cluster = if pass.instance.is_paired { CLUSTER } else { 0.0 };
     let split = if pass.parts > 1 { SPLIT + parts * (PART + PART_BYTE * m * n * 4.0) } else { 0.0 };

@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+pub use cost::{Gpu, Problem};
 use gpu_executor::Pairing;
-use gpu_host::Device;
 pub use pass::{GemmKernel, Instance, Pass};
 
 use crate::tiling::even_share;
@@ -19,40 +19,8 @@ use crate::tiling::even_share;
 const PARTS_BYTES: usize = 32 << 20;
 /// So many plans are remembered.
 const PLANS: usize = 4096;
-/// So many of the quickest passes are tried without their last wave.
-const CUTS: usize = 4;
-
-/// What the model needs to know of a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Gpu {
-    pub processors: usize,
-    pub shared_bytes: usize,
-    /// What its memory moves in an SM's cycle.
-    pub bytes_a_cycle: usize,
-}
-
-impl Gpu {
-    pub fn of(device: &Device) -> Self {
-        let speeds = device.speeds();
-        Self {
-            processors: device.processors() as usize,
-            shared_bytes: device.shared_bytes() as usize,
-            bytes_a_cycle: (speeds.bandwidth / speeds.clock) as usize,
-        }
-    }
-}
-
-/// A product of M x N x K, where M and N are not zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Problem {
-    pub shape: [usize; 3],
-    /// Whether A, and the transpose of B, lie by columns.
-    pub transposed: [bool; 2],
-    /// Of an element of the operands, and of C.
-    pub element_bytes: [usize; 2],
-    /// Of the rows of A, B and C in memory.
-    pub alignments: [usize; 3],
-}
+/// So many passes are tried without their last wave: those that then take least for each element.
+const CUTS: usize = 6;
 
 /// The instances that write C, and those that write the parts of a split K.
 pub struct Family {
@@ -76,9 +44,13 @@ impl Family {
         let time = |passes: &[Pass]| passes.iter().map(|pass| cost::cycles(gpu, problem, pass)).sum::<f64>();
         let ranked = |rectangle| self.ranked(gpu, problem, rectangle);
         let whole = ranked([0..problem.shape[0], 0..problem.shape[1]]);
-        let cuts =
-            whole.iter().take(CUTS).flat_map(|pass| [0, 1].map(|side| without_last_wave(gpu, pass, side)));
-        let cuts = cuts.flatten().map(|(first, rest)| vec![first, ranked(rest).swap_remove(0)]);
+        let mut cuts = Vec::from_iter(
+            whole.iter().flat_map(|pass| [0, 1].map(|side| without_last_wave(gpu, pass, side))).flatten(),
+        );
+        cuts.sort_by_cached_key(|(first, _)| {
+            (cost::cycles(gpu, problem, first) / (first.rows.len() * first.columns.len()) as f64).to_bits()
+        });
+        let cuts = cuts.into_iter().take(CUTS).map(|(first, rest)| vec![first, ranked(rest).swap_remove(0)]);
         let plans = std::iter::once(whole[..1].to_vec()).chain(cuts);
         plans.min_by(|a, b| time(a).total_cmp(&time(b))).expect("there is one at least")
     }
@@ -168,7 +140,7 @@ mod tests {
             whole: Instance::list(&gemm_instances::<bf16, bf16>()),
             split: Instance::list(&gemm_instances::<bf16, f32>()),
         };
-        family.plan(gpu, Problem { shape, transposed, element_bytes: [2; 2], alignments: [128; 3] })
+        family.plan(gpu, Problem { shape, transposed, element_bytes: [2; 2], alignments: [128; 2] })
     }
 
     #[test]
@@ -181,7 +153,10 @@ mod tests {
     #[test]
     fn a_last_wave_of_few_tiles_is_cut_off() {
         let passes = planned(H200, [2817, 3072, 32768], [false; 2]);
-        assert!(matches!(&passes[..], [first, rest] if first.parts == 1 && rest.parts > 1), "{passes:?}");
+        assert!(
+            matches!(&passes[..], [first, rest] if first.jobs() > 2 * rest.jobs() / rest.parts),
+            "{passes:?}"
+        );
     }
 
     #[test]
