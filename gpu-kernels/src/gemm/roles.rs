@@ -59,19 +59,17 @@ where
     Columns<N>: Width,
 {
     let (part, mut tiles, mut last) = (tiles.part(), tiles.peekable(), None::<Deferred<U, N, _>>);
+    // Small tiles gain nothing from it, and the portable path has no registers for it.
+    let may_defer = M == 128 && Deferred::<U, N>::BOXES > 0 && !gpu_executor::raw::block::is_portable();
     while let Some(tile) = tiles.next() {
         let mut sum = Accumulator::staged(group);
         for _ in 0..slices {
             sum.mma(pipe.recv().await?, |stage| (stage.0.rows(part), stage.1.view())).await;
-            if let Some(last) = last.as_mut().filter(|_| M == 128) {
+            if let Some(last) = last.as_mut().filter(|_| may_defer) {
                 last.advance(&mut staging);
             }
         }
-        // The last tile's stores hide under nothing, and those of a small one are not worth the look ahead.
-        let defers = M == 128
-            && Deferred::<U, N>::BOXES > 0
-            && slices >= Deferred::<U, N>::BOXES
-            && tiles.peek().is_some();
+        let defers = may_defer && slices >= Deferred::<U, N>::BOXES && tiles.peek().is_some();
         let mut values = sum.finish_staged(&mut staging);
         if alpha != 1.0 {
             values = values.map(|x| alpha * x);

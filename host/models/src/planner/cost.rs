@@ -48,7 +48,7 @@ const LATENCY: f64 = 160.0;
 /// For each cycle that the tensor cores need, on one SM. On all at once the clock falls, which `POWER` stands for.
 const MMA: f64 = 0.688;
 const POWER: f64 = 0.514;
-/// How much longer a step takes on the lanes, in `f32`.
+/// How much longer a step takes on the lanes, in `f32`. One warpgroup alone keeps only half of them busy.
 const EXACT: f64 = 7.5;
 /// For 128 bytes to pass through shared memory.
 const SHARED: f64 = 0.738;
@@ -105,8 +105,10 @@ pub fn cycles(gpu: Gpu, problem: Problem, pass: &Pass) -> f64 {
         (inside * row(alignment) + (tile[side] - inside) * ROW_OUTSIDE)
             / if is_shared[side] { 2.0 } else { 1.0 }
     };
-    let (copies, mma) =
-        (copy(0) + copy(1), rows * columns / 32.0 * if operand_bytes == 4.0 { EXACT } else { 1.0 });
+    let (copies, mma) = (
+        copy(0) + copy(1),
+        columns / 32.0 * if operand_bytes == 4.0 { rows.max(128.0) * EXACT } else { rows },
+    );
     let trip = TRIP * (rows + columns) * 128.0 / pass.instance.shared_bytes as f64;
     // A slice is written once, and each warpgroup reads its rows of A and all of B.
     let shared = SHARED * (rows + columns + rows / 64.0 * (64.0 + columns));
