@@ -39,7 +39,7 @@ pub mod mlp;
 #[cfg(any(feature = "experts", feature = "gemm"))]
 #[doc(hidden)]
 pub mod parts;
-#[cfg(any(feature = "gemm", feature = "mlp"))]
+#[cfg(feature = "mlp")]
 mod row_dots;
 #[cfg(any(feature = "gemm", feature = "llama", feature = "mlp"))]
 mod strips;

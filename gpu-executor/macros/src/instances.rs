@@ -83,8 +83,10 @@ fn listed(options: TokenStream, body: &ItemFn, room: usize) -> syn::Result<Vec<I
         if instances.len() * list.len() > room {
             return Err(Error::new_spanned(name, format!("a kernel has at most {MAX_INSTANCES} instances")));
         }
+        let longer =
+            |instance: &Instance, value| instance.with(instance.earlier(parameters, value).unwrap_or(value));
         instances =
-            instances.iter().flat_map(|instance| list.iter().map(|value| instance.with(value))).collect();
+            instances.iter().flat_map(|instance| list.iter().map(|value| longer(instance, value))).collect();
     }
     Ok(instances)
 }
@@ -104,6 +106,19 @@ fn values(input: ParseStream, parameter: &GenericParam) -> syn::Result<Vec<Token
 }
 
 impl Instance {
+    /// What it has for the parameter that `value` names, if that is one of those so far.
+    fn earlier(
+        &self,
+        parameters: &Punctuated<GenericParam, Token![,]>,
+        value: &TokenStream,
+    ) -> Option<&TokenStream> {
+        let text = value.to_string();
+        let mut so_far = parameters.iter().zip(&self.arguments);
+        so_far
+            .find(|(parameter, _)| name_of(parameter) == text.trim_matches(['{', ' ', '}']))
+            .map(|(_, own)| own)
+    }
+
     fn with(&self, value: &TokenStream) -> Self {
         let text = value.to_string().replace('-', " minus ");
         let words =

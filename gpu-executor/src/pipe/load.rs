@@ -93,10 +93,16 @@ pub(super) fn load_parts<
         )
     };
     // A loop would put the parts in local memory.
-    unroll::<_, PARTS>(|index| {
-        let (plane, part) = part(index);
-        part.load(plane, tile.rows(index as u32), filling);
-    });
+    let parts: [_; PARTS] = unroll(part);
+    // Each jump over the lanes' code would miss the cache of instructions.
+    if parts.iter().fold(true, |all, (_, part)| all & part.goes_by_tma()) {
+        filling.may_copy = true;
+        unroll::<_, PARTS>(|index| {
+            parts[index].1.load_by_tma(parts[index].0, tile.rows(index as u32), filling)
+        });
+    } else {
+        unroll::<_, PARTS>(|index| parts[index].1.load(parts[index].0, tile.rows(index as u32), filling));
+    }
 }
 
 impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, ROWS, COLUMNS, O> {
@@ -136,6 +142,12 @@ impl<T: Element, const ROWS: u32, const COLUMNS: u32, O: Order> GlobalTile<T, RO
             copy::wait_units();
             copy::fence_shared();
         }
+    }
+
+    /// Whether all of it does.
+    #[inline]
+    fn goes_by_tma(self) -> bool {
+        O::stored(ROWS, COLUMNS).0.is_multiple_of(self.box_rows) & (self.matrix.raw.map != 0)
     }
 
     /// Its whole boxes of 64 rows.

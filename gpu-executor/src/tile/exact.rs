@@ -5,7 +5,7 @@
 //! rows as its neighbour, and the same columns as the lane two on, which the hardware serves at twice the rate.
 
 use crate::raw::arch::wgmma::Registers;
-use crate::raw::arch::{self, float};
+use crate::raw::arch::{self, Lane, float};
 use crate::{Factor, Order, View};
 
 /// A lane's pair of rows among the first 8 of its warp, and its column in each block.
@@ -27,12 +27,13 @@ pub fn multiply<R: Registers, T: Factor, const N: u32, const K: u32>(
     a: View<T, 64, K, impl Order>,
     b: View<T, N, K, impl Order>,
 ) {
+    let threads = arch::per_lane(Lane::in_warpgroup);
     // A scheduler may have only this warp, so the loads of later steps must be under way during earlier ones.
     for k in (0..K / 16).map(|turn| turn * 16) {
         arch::per_lane(|lane| {
             let (pair, column) = place(lane.index());
             // An odd column has each pair of rows the other way round.
-            let row = lane.in_warpgroup() / 32 * 16 + pair * 2 + column % 2;
+            let row = threads.at(lane) / 32 * 16 + pair * 2 + column % 2;
             let (a, other_a, b) = (a.fours(row, k), a.fours(row ^ 1, k), b.fours(column, k));
             seq_macro::seq!(RUN in 0..4 {
                 let rows = [a(0, RUN), other_a(0, RUN), a(8, RUN), other_a(8, RUN)];

@@ -17,23 +17,11 @@ use crate::{
 };
 
 impl<const BOXES: u32> Staging<BOXES> {
-    /// Starts to write `values` to a tile that the caller owns. Every box is a batch of its own.
-    pub(crate) fn store<T: Element, const N: u32>(
-        self,
-        to: GlobalTile<T, 64, N>,
-        plane: Option<[u32; 2]>,
-        values: RegisterTile<N, T::Wide>,
-    ) where
-        Columns<N>: Width,
-    {
-        self.store_in::<RowMajor, T, N>(to, plane, values);
-    }
-
-    /// The same where the matrix in memory may be the transpose.
+    /// Starts to write `values` to a tile that the caller owns, of a matrix that may lie transposed. Every box is a batch of its own.
     ///
     /// The lanes write straight from their registers what has no box: a tile that is narrower than one, 8 columns that are left
     /// over, elements of 8 bits, and a transpose.
-    fn store_in<O: Order, T: Element, const N: u32>(
+    fn store<O: Order, T: Element, const N: u32>(
         self,
         to: GlobalTile<T, 64, N>,
         plane: Option<[u32; 2]>,
@@ -197,7 +185,7 @@ where
         staging: Staging<BOXES>,
         values: RegisterTile<N, T::Wide>,
     ) {
-        staging.store_in::<P, T, N>(self.place, None, values);
+        staging.store::<P, T, N>(self.place, None, values);
         probe::store(Kind::Store, 64 * N * T::BYTES);
     }
 }
@@ -215,7 +203,7 @@ where
         let staging = staging.lend();
         forms::at_once(move |_| {
             self.flags().own(4);
-            staging.store(self.place, None, values);
+            staging.store::<RowMajor, T, N>(self.place, None, values);
             probe::store(Kind::Storing, SIDE * N * T::BYTES);
             copy::wait_stores();
             probe::store(Kind::Stored, 0);
@@ -237,7 +225,7 @@ where
         let (staging, rows, Self { tensor, plane, index, .. }) = (staging.lend(), self.run().1, self);
         forms::at_once(move |_| {
             let to = tensor.tile_within(plane, rows.start + index.row * 64..rows.end, index.column);
-            staging.store(to.tile, Some(plane), values);
+            staging.store::<RowMajor, T, N>(to.tile, Some(plane), values);
             probe::store(Kind::Store, 64 * N * T::BYTES);
         })
     }

@@ -63,7 +63,8 @@ where
     let may_defer = M == 128 && Deferred::<U, N>::BOXES > 0 && !gpu_executor::raw::block::is_portable();
     while let Some(tile) = tiles.next() {
         let mut sum = Accumulator::staged(group);
-        for _ in 0..slices {
+        // Counting down spares a load of the count in each turn.
+        for _ in (0..slices).rev() {
             sum.mma(pipe.recv().await?, |stage| (stage.0.rows(part), stage.1.view())).await;
             if let Some(last) = last.as_mut().filter(|_| may_defer) {
                 last.advance(&mut staging);

@@ -1,9 +1,9 @@
 //! A matrix times up to 16 vectors: `Y = alpha * X * A^T + beta * Y`, where X has a row for each.
 //!
-//! All its time goes into reading A, which one warp streams through a pipe in strips. `f32` has a kernel of its own for
-//! one vector, in [`exact`].
+//! All its time goes into reading A, which one warp streams through a pipe in strips. For `f32`, and for rows that are not
+//! aligned, there is [`dots`].
 
-pub mod exact;
+pub mod dots;
 
 use gpu_executor::strip::{ByPatches, Dots, Patch, STRIP_COLUMNS, Strip, StripMatrix};
 use gpu_executor::{

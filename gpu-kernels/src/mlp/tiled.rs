@@ -18,7 +18,6 @@ use super::{Layer, Layers};
 
 /// Rows of the batch in a block's tile.
 pub const TILE_ROWS: u32 = 128;
-/// Inputs in a stage.
 /// Inputs of a layer in a stage.
 pub const DEPTH: u32 = 64;
 

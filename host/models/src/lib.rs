@@ -49,12 +49,11 @@ pub mod ops;
 mod output;
 #[cfg(any(feature = "experts", feature = "gemm"))]
 mod parts;
-#[cfg(feature = "gemm")]
+#[cfg(any(feature = "gemm", feature = "mlp"))]
 mod planner;
 #[cfg(feature = "files")]
 mod settings;
 mod spares;
-mod tiling;
 #[cfg(feature = "text")]
 mod tokenizer;
 

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use gpu_executor::Matrix;
 use gpu_executor::strip::{PATCH_SIDE, StripMatrix};
+use gpu_executor::{Matrix, Pairing};
 use gpu_host::{Buffer, Device, DeviceOp, ExchangeBuffer, Layout, ListBuffer, RelayBuffer, Window, value};
 use gpu_kernels::mlp::{Layer, chain, stream, tiled};
 
 use crate::instances::{best, fitting};
+use crate::planner::{Gpu, Instance, Problem, even_share, plan_in_turn};
 use crate::spares::{Spares, capacity};
-use crate::tiling::{Tiling, even_share};
 use crate::{Activation, Error, Linear, Model, Number, Result};
 
 type Read<'a, T> = Window<&'a Buffer<T>>;
@@ -138,19 +138,30 @@ impl<T: Number> Network<T> {
 
     fn tiled<'a>(&'a self, x: Read<'a, T>, y: Write<'a>) -> DeviceOp<'a, ()> {
         let rows = x.shape().0;
-        let products: Vec<_> = self.shapes().map(|(outputs, inputs)| [rows, outputs, inputs]).collect();
+        let problems = Vec::from_iter(self.shapes().map(|(outputs, inputs)| Problem {
+            shape: [rows, outputs, inputs],
+            transposed: [false; 2],
+            element_bytes: [size_of::<T>(); 2],
+            alignments: [128; 2],
+        }));
         let kernels = fitting(self.device.shared_bytes(), tiled::tiled_instances::<T>());
-        let tiling = Tiling::choose(
-            &kernels,
-            |kernel| [tiled::TILE_ROWS, kernel.constant("N"), tiled::DEPTH],
-            &products,
-            self.processors,
-        );
-        let shape = (capacity(rows), self.hidden_columns(tiling.span().1));
+        let instances = Vec::from_iter(kernels.iter().enumerate().map(|(index, kernel)| Instance {
+            index,
+            tile: [tiled::TILE_ROWS as usize, kernel.constant("N"), tiled::DEPTH as usize],
+            transposed: [false; 2],
+            is_paired: true,
+            shared_bytes: kernel.shared_bytes() as usize,
+        }));
+        let gpu = Gpu { processors: self.processors as usize, ..Gpu::of(&self.device) };
+        let pass =
+            plan_in_turn(gpu, &problems, &instances).expect("a model has a layer, and every type a kernel");
+        let (kernel, abreast) =
+            (kernels[pass.instance.index], 1 + usize::from(pass.pairing == Pairing::Abreast));
+        let shape = (capacity(rows), self.hidden_columns(abreast * pass.instance.tile[1]));
         let fits = move |exchange: &ExchangeBuffer<T>| exchange.shape() == shape && !exchange.is_spent();
         self.exchanges.lend(fits, self.device.exchange(shape), move |hidden| {
-            let inputs = (&self.for_tiles, x, hidden, y, tiling.pairing);
-            let launch = self.device.launch(tiling.kernel, tiling.blocks, inputs);
+            let inputs = (&self.for_tiles, x, hidden, y, pass.pairing);
+            let launch = self.device.launch(kernel, pass.blocks as u32, inputs);
             launch.map(move |(_, _, hidden, ..)| (hidden, shape.0 * shape.1 * size_of::<T>()))
         })
     }

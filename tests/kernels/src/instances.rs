@@ -26,3 +26,7 @@ macro_rules! output {
 /// Its signature hides that it has the parameter, so the list of its instances is for the `T` above.
 #[kernel(T = u64)]
 pub fn disguised<T: Scalar>(_: output!()) {}
+
+/// Each value that names an earlier parameter follows that one.
+#[kernel(T = [i32, i64], U = T, N = [2, 3], M = N)]
+pub fn alike<T: Scalar, U: Scalar, const N: u32, const M: u32>(_: DisjointSlice<T>, _: U) {}

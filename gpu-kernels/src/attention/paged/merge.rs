@@ -10,7 +10,7 @@ use super::records::{NOTES, Records};
 use crate::attention::softmax::share;
 
 /// `output` has a row for each head of each sequence. A warp takes `N` columns of one, and reads `STINTS` records at once.
-#[kernel(T = [bf16, f16], STINTS = 4, N = 128)]
+#[kernel(T = [bf16, f16], STINTS = 2, N = 128)]
 #[kernel(T = [bf16, f16], STINTS = 64, N = 16)]
 pub async fn merge<T: Float, const STINTS: u32, const N: u32>(
     warp: Warp,

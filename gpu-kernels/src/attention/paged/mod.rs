@@ -19,11 +19,11 @@ pub use stints::Sequences;
 
 use super::Weighting;
 
-/// For heads of up to `D`, and pages of a multiple of `PART` rows. Two blocks fit an SM of a Hopper.
+/// For heads of up to `D`, and pages of a multiple of `PART` rows. Two blocks fit an SM of a Hopper, with room for the next launch's.
 ///
 /// `q` is sequences x heads x head size, and `k` and `v` are pages x heads x page size x head size. The grid has a block for each
 /// share, each head of those, and each 64 heads of `q` which that serves.
-#[kernel(T = [bf16, f16], D = 128, STAGES = [3, 2], PART = 16, PARTS = 4)]
+#[kernel(T = [bf16, f16], D = 128, STAGES = 2, PART = 16, PARTS = 4)]
 #[kernel(T = [bf16, f16], D = 128, STAGES = 2, PART = 8, PARTS = 8)]
 #[kernel(T = [bf16, f16], D = 64, STAGES = 5, PART = 16, PARTS = 4)]
 #[kernel(T = [bf16, f16], D = 64, STAGES = 5, PART = 8, PARTS = 8)]

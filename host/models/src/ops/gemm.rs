@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use gpu_executor::strip::PATCH_SIDE;
-use gpu_host::{Device, DeviceOp};
+use gpu_host::{AutoGrid, Device, DeviceOp};
 use gpu_kernels::gemm::{Scale, gemm_instances};
+use gpu_kernels::matvec::dots::{AT_ONCE, dots_instances};
 use gpu_kernels::{Activation, bias, matvec};
 
 use super::product::{Operand, Product, Read, Write};
 use crate::instances::{best, only};
-use crate::planner::Pass;
-use crate::tiling::even_share;
+use crate::planner::{Pass, even_share};
 use crate::{Error, Number, Result};
 
 /// The options of [`gemm`].
@@ -65,6 +65,13 @@ pub fn gemm<'a, T: Number>(
 ) -> Result<DeviceOp<'a, ()>> {
     let product = product(device, (a.into(), b.into(), c.into()), options)?;
     let (m, n) = product.c.shape();
+    let [a, b] = &product.operands;
+    let (matrix, vector) = if m == 1 { (b, a) } else { (a, b) };
+    // Each element is read once, so to repack it would take longer than the product.
+    if m.min(n) == 1 && !a.is_transposed && !b.is_transposed && matrix.window.alignment() < 16 {
+        let inputs = (matrix.window.clone(), vector.window.clone(), product.c);
+        return Ok(dots(device, inputs, Scale { alpha, beta }));
+    }
     // Without TMA, strips stream a matrix faster than tiles do.
     if device.is_portable()
         && (transpose_a, transpose_b) == (false, true)
@@ -135,12 +142,31 @@ pub fn matvec<'a, T: Number>(
             y.shape()
         )));
     }
-    if let Some(kernel) = best(device.shared_bytes(), matvec::matvec_instances::<T>()) {
-        let scale = Scale { alpha: 1.0, beta: 0.0 };
-        return Ok(device.launch(kernel, patch_blocks(device, rows), (a, x, y, scale, true)).map(drop));
-    }
-    let kernel = only(device.shared_bytes(), matvec::exact::exact_matvec_instances::<T>());
-    Ok(device.launch(kernel, blocks(device, (rows, 1), (matvec::exact::TILE_ROWS, 1)), (a, x, y)).map(drop))
+    let scale = Scale { alpha: 1.0, beta: 0.0 };
+    Ok(match best(device.shared_bytes(), matvec::matvec_instances::<T>()).filter(|_| a.alignment() >= 16) {
+        Some(kernel) => device.launch(kernel, patch_blocks(device, rows), (a, x, y, scale, true)).map(drop),
+        None => dots(device, (a, x, y), scale),
+    })
+}
+
+fn dots<'a, T: Number>(
+    device: &Device,
+    (a, x, y): (Read<'a, T>, Read<'a, T>, Write<'a, T>),
+    scale: Scale,
+) -> DeviceOp<'a, ()> {
+    // A row gets more lanes only if they have work, and then only if that does not crowd the GPU.
+    let (rows, columns) = a.shape();
+    let is_crowded = rows > 16 * device.processors() as usize;
+    let each = if columns <= 16 * AT_ONCE {
+        16
+    } else if columns <= 64 * AT_ONCE || is_crowded {
+        4
+    } else {
+        1
+    };
+    let mut instances = dots_instances::<T>();
+    instances.retain(|kernel| kernel.constant::<u32>("ROWS") == each);
+    device.launch(instances[0], AutoGrid, (a, x, y, scale)).map(drop)
 }
 
 /// `Y = activation(X + bias)`, where the bias is one row, or has no rows.

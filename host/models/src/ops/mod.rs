@@ -7,7 +7,7 @@ mod gemm;
 #[cfg(feature = "attention")]
 mod paged;
 #[cfg(feature = "gemm")]
-mod product;
+pub(crate) mod product;
 #[cfg(feature = "gemm")]
 mod scaled;
 

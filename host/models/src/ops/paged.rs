@@ -82,7 +82,7 @@ pub fn paged_attention<'a, T: Half>(
     }
     let records = Records { heads: heads as u32, sequences: sequences as u32, shares: shares as u32 };
     let mut merges = merge_instances::<T>();
-    merges.sort_by_key(|kernel| (kernel.constant::<usize>("STINTS") > 4) != (shares > 4 * sequences));
+    merges.sort_by_key(|kernel| (kernel.constant::<usize>("STINTS") > 2) != (shares > 4 * sequences));
     let ([q, k, v], device) = (inputs, device.clone());
     let (k, v) = (k.transpose(1, 2)?, v.transpose(1, 2)?);
     Ok(sequence(move |steps| {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpu_executor::{EitherOrder, Element, Float, Message};
+use gpu_executor::{ColumnMajor, EitherOrder, Element, Float, Kernel, Matrix, Message, Output};
 use gpu_host::{
     Argument, AutoGrid, Buffer, Device, DeviceOp, Layout, Result, Sequence, Window, sequence, value,
 };
@@ -10,13 +10,28 @@ use gpu_kernels::gemm::Schedule;
 use gpu_kernels::gemm::repack::repack_instances;
 
 use crate::parts::add_parts;
-use crate::planner::{self, Family, GemmKernel, Gpu, Instance, Pass, Problem};
+use crate::planner::{self, Family, Gpu, Instance, Pass, Problem};
 
 /// The most that the repacked rows of one operand take at a time.
 const PANEL_BYTES: usize = 256 << 20;
 
 pub type Read<'a, T> = Window<&'a Buffer<T>>;
 pub type Write<'a, T> = Window<&'a mut Buffer<T>>;
+
+/// A GEMM from `T` to `U`, with factors of type `F`.
+pub type GemmKernel<T, U, F> = Kernel<(Matrix<T>, Matrix<T>, Output<U>, F, Schedule)>;
+
+/// For the planner.
+pub fn listed<T: Element, U: Float, F>(kernels: &[GemmKernel<T, U, F>]) -> Vec<Instance> {
+    Vec::from_iter(kernels.iter().enumerate().map(|(index, kernel)| Instance {
+        index,
+        tile: ["M", "N", "K"].map(|side| kernel.constant(side)),
+        // The tensor cores cannot transpose bytes.
+        transposed: ["A", "B"].map(|operand| size_of::<T>() > 1 && kernel.has_type::<ColumnMajor>(operand)),
+        is_paired: kernel.constant::<u32>("PAIRED") == 1,
+        shared_bytes: kernel.shared_bytes() as usize,
+    }))
+}
 
 /// A, or the transpose of B: a row for each of C's rows or columns, along which the sum goes.
 #[derive(Clone)]
@@ -105,7 +120,7 @@ where
     }
 
     fn family(&self) -> Family {
-        Family { whole: Instance::list(&(self.whole)()), split: Instance::list(&(self.split)()) }
+        Family { whole: listed(&(self.whole)()), split: listed(&(self.split)()) }
     }
 
     fn problem(&self, [a, b]: &[Operand<T>; 2]) -> Problem {

@@ -6,8 +6,7 @@ use gpu_executor::F8E4M3;
 use gpu_host::{Buffer, Device, DeviceOp, Window};
 use gpu_kernels::gemm::scaled::{BLOCK, Scales, scaled_gemm_instances};
 
-use super::product::{Operand, Product, Write};
-use crate::planner::GemmKernel;
+use super::product::{GemmKernel, Operand, Product, Write};
 use crate::{Error, Number, Result};
 
 /// A matrix of 8-bit floats, each of which stands for itself times its scale.

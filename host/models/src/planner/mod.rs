@@ -11,9 +11,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 pub use cost::{Gpu, Problem};
 use gpu_executor::Pairing;
-pub use pass::{GemmKernel, Instance, Pass};
-
-use crate::tiling::even_share;
+pub use pass::{Instance, Pass};
 
 /// The most that the parts of a split K take.
 const PARTS_BYTES: usize = 32 << 20;
@@ -41,7 +39,9 @@ pub fn plan(gpu: Gpu, problem: Problem, kind: &'static str, family: impl FnOnce(
 
 impl Family {
     fn plan(&self, gpu: Gpu, problem: Problem) -> Vec<Pass> {
-        let time = |passes: &[Pass]| passes.iter().map(|pass| cost::cycles(gpu, problem, pass)).sum::<f64>();
+        let time = |passes: &[Pass]| {
+            passes.iter().map(|pass| cost::cycles(gpu, problem, pass) + cost::CUT).sum::<f64>()
+        };
         let ranked = |rectangle| self.ranked(gpu, problem, rectangle);
         let whole = ranked([0..problem.shape[0], 0..problem.shape[1]]);
         let mut cuts = Vec::from_iter(
@@ -63,23 +63,11 @@ impl Family {
         for (&instance, is_split) in
             instances.filter(|&(one, is_split)| !is_split || one.shared_bytes <= gpu.shared_bytes)
         {
-            let pairings = if instance.is_paired {
-                &[Pairing::Stacked, Pairing::Abreast][..]
-            } else {
-                &[Pairing::Apart]
-            };
             for (pairing, is_swapped) in
-                pairings.iter().flat_map(|&pairing| [(pairing, false), (pairing, true)])
+                instance.pairings().iter().flat_map(|&pairing| [(pairing, false), (pairing, true)])
             {
-                let pass = Pass {
-                    rows: rows.clone(),
-                    columns: columns.clone(),
-                    instance,
-                    is_swapped,
-                    pairing,
-                    parts: 1,
-                    blocks: 0,
-                };
+                let pass =
+                    Pass { is_swapped, ..Pass::new([rows.clone(), columns.clone()], instance, pairing) };
                 // Scales belong to A's rows and to B's, so 8-bit operands keep their sides.
                 if pass.turned(problem.transposed) != instance.transposed
                     || (is_swapped && problem.element_bytes[0] == 1)
@@ -104,6 +92,25 @@ impl Family {
     }
 }
 
+/// For products that one launch does in turn, all with the same instance: the pass of the one that takes the most blocks.
+pub fn plan_in_turn(gpu: Gpu, problems: &[Problem], instances: &[Instance]) -> Option<Pass> {
+    let pass = |problem: &Problem, (&instance, &pairing)| {
+        with_blocks(gpu, Pass::new([0..problem.shape[0], 0..problem.shape[1]], instance, pairing))
+    };
+    let ways = instances
+        .iter()
+        .flat_map(|instance| instance.pairings().iter().map(move |pairing| (instance, pairing)));
+    let way = ways.min_by_key(|&way| {
+        problems.iter().map(|problem| cost::cycles(gpu, *problem, &pass(problem, way))).sum::<f64>() as u64
+    })?;
+    problems.iter().map(|problem| pass(problem, way)).max_by_key(|pass| pass.blocks)
+}
+
+/// The fewest workers that finish so many `jobs` in the fewest rounds. More would only compete for L2.
+pub fn even_share(jobs: usize, workers: usize) -> u32 {
+    jobs.max(1).div_ceil(jobs.max(1).div_ceil(workers)) as u32
+}
+
 fn with_blocks(gpu: Gpu, pass: Pass) -> Pass {
     let cluster = 1 + usize::from(pass.instance.is_paired);
     let clusters = even_share(pass.jobs() / cluster, (gpu.processors / cluster).max(1));
@@ -126,7 +133,7 @@ fn without_last_wave(gpu: Gpu, pass: &Pass, side: usize) -> Option<(Pass, [Range
         .then(|| (with_blocks(gpu, Pass { rows, columns, ..pass.clone() }), rest))
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "gemm"))]
 mod tests {
     use gpu_executor::bf16;
     use gpu_kernels::gemm::gemm_instances;
@@ -137,8 +144,8 @@ mod tests {
 
     fn planned(gpu: Gpu, shape: [usize; 3], transposed: [bool; 2]) -> Vec<Pass> {
         let family = Family {
-            whole: Instance::list(&gemm_instances::<bf16, bf16>()),
-            split: Instance::list(&gemm_instances::<bf16, f32>()),
+            whole: crate::ops::product::listed(&gemm_instances::<bf16, bf16>()),
+            split: crate::ops::product::listed(&gemm_instances::<bf16, f32>()),
         };
         family.plan(gpu, Problem { shape, transposed, element_bytes: [2; 2], alignments: [128; 2] })
     }

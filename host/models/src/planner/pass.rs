@@ -2,11 +2,7 @@
 
 use std::ops::Range;
 
-use gpu_executor::{ColumnMajor, Element, Float, Kernel, Matrix, Output, Pairing};
-use gpu_kernels::gemm::Schedule;
-
-/// A GEMM from `T` to `U`, with factors of type `F`.
-pub type GemmKernel<T, U, F> = Kernel<(Matrix<T>, Matrix<T>, Output<U>, F, Schedule)>;
+use gpu_executor::Pairing;
 
 /// What the planner needs to know of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -22,16 +18,8 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub fn list<T: Element, U: Float, F>(kernels: &[GemmKernel<T, U, F>]) -> Vec<Self> {
-        Vec::from_iter(kernels.iter().enumerate().map(|(index, kernel)| Self {
-            index,
-            tile: ["M", "N", "K"].map(|side| kernel.constant(side)),
-            // The tensor cores cannot transpose bytes.
-            transposed:
-                ["A", "B"].map(|operand| size_of::<T>() > 1 && kernel.has_type::<ColumnMajor>(operand)),
-            is_paired: kernel.constant::<u32>("PAIRED") == 1,
-            shared_bytes: kernel.shared_bytes() as usize,
-        }))
+    pub fn pairings(&self) -> &'static [Pairing] {
+        if self.is_paired { &[Pairing::Stacked, Pairing::Abreast] } else { &[Pairing::Apart] }
     }
 }
 
@@ -49,6 +37,11 @@ pub struct Pass {
 }
 
 impl Pass {
+    /// With no swap, no split and as yet no blocks.
+    pub fn new([rows, columns]: [Range<usize>; 2], instance: Instance, pairing: Pairing) -> Self {
+        Self { rows, columns, instance, is_swapped: false, pairing, parts: 1, blocks: 0 }
+    }
+
     /// What is said of C's rows and columns, for a tile's. Or back.
     pub fn turned<T>(&self, [first, second]: [T; 2]) -> [T; 2] {
         if self.is_swapped { [second, first] } else { [first, second] }

@@ -21,6 +21,7 @@ tests! {
     a_last_wave_is_cut_off: 0,
     operands_are_repacked_in_panels: 0,
     few_rows_or_columns: 2,
+    one_vector_times_rows_that_are_not_aligned: 1,
     empty_sides_complete: 1,
     offsets_past_two_billion_elements: 1,
     dirty_shared_memory_changes_nothing: 1,
@@ -161,6 +162,7 @@ async fn every_way_that_the_planner_weighs(device: Device, mut rng: Rng) -> Resu
 
 async fn a_split_sum_repeats_bit_for_bit(device: Device, mut rng: Rng) -> Result<()> {
     let shape @ [m, n, k] = [33, 17, 20_001];
+    check::<bf16>(&device, &mut rng, [3, 130, k], NT.scale(-1.5, 0.75)).await?;
     check_each_type(&device, &mut rng, shape, Gemm::new().scale(-1.5, 0.75)).await?;
     let (a, b) = (device.randn::<bf16>((m, k), 1).await?, device.randn::<bf16>((n, k), 2).await?);
     let mut results = Vec::new();
@@ -202,6 +204,19 @@ async fn few_rows_or_columns(device: Device, mut rng: Rng) -> Result<()> {
     for [few, outputs, k] in [[1, 17, 1], [8, 33, 2048], [9, 16, 2049], [16, 20, 4103], [3, many, 72]] {
         check::<bf16>(&device, &mut rng, [few, outputs, k], NT).await?;
         check::<f16>(&device, &mut rng, [outputs, few, k], NT.scale(-1.5, 0.75)).await?;
+    }
+    Ok(())
+}
+
+/// The lengths reach each share of a block's lanes, and end inside a round of loads and just past one.
+async fn one_vector_times_rows_that_are_not_aligned(device: Device, mut rng: Rng) -> Result<()> {
+    let many = 16 * device.processors() as usize + 3;
+    for [outputs, k] in [[1, 3], [37, 129], [18, 513], [5, 1023], [3, 4099], [many, 1025]] {
+        // Each check pads its operands, or does not, at random.
+        for (alpha, beta) in [(1.0, 0.0), (-1.5, 0.75), (0.5, -1.0)] {
+            check_each_type(&device, &mut rng, [1, outputs, k], NT.scale(alpha, beta)).await?;
+            check_each_type(&device, &mut rng, [outputs, 1, k], NT.scale(alpha, beta)).await?;
+        }
     }
     Ok(())
 }
