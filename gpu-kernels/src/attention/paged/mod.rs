@@ -35,7 +35,7 @@ pub fn paged<T: Float, const D: u32, const STAGES: u32, const PART: u32, const P
     weighting: Weighting,
     records: Records,
     written: Totals<f32>,
-    #[shared] queries: Pipe<Query<T, D>, 1, Warp, Warpgroup>,
+    #[shared] queries: Pipe<Query<T, D>, 2, Warp, Warpgroup>,
     #[shared] [keys, values]: [Pipe<Cached<T, D>, STAGES, Warp, Warpgroup>; 2],
 ) -> impl Roles
 where
