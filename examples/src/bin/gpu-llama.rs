@@ -2,16 +2,21 @@
 
 use std::io::{ErrorKind, Write, stdout};
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anstream::eprintln;
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Parser;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use gpu_examples::cli::{Target, exit_code};
 use gpu_host::{Device, Serving};
-use gpu_models::{GenerateOptions, Llama, LlamaModel, Tokenizer};
+use gpu_models::{GenerateOptions, Llama, LlamaModel, Tokenizer, read_prompts};
 use serde_json::json;
+
+/// So many prompts of a file are under way, each with its cache.
+const AT_ONCE: usize = 64;
 
 /// Continues a prompt with a model of the Llama family, whose whole generation loop runs in one kernel.
 #[derive(Parser)]
@@ -21,8 +26,11 @@ struct Options {
     #[arg(long, value_name = "NAME_OR_FOLDER", default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
     model: PathBuf,
     /// The text to continue, or with --chat the message to answer
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    prompt: String,
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, required_unless_present = "prompts")]
+    prompt: Option<String>,
+    /// A file of prompts to run at once, with one JSON object a line: {"prompt": "Hello"}
+    #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
+    prompts: Option<PathBuf>,
     /// The most tokens to generate
     #[arg(long, value_name = "N", default_value_t = 128)]
     max_tokens: usize,
@@ -35,7 +43,7 @@ struct Options {
     /// Put the prompt in the model's chat template
     #[arg(long)]
     chat: bool,
-    /// Print one object with prompt_tokens, tokens and text, at the end
+    /// For each prompt, print a line with one object of prompt_tokens, tokens and text
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -48,55 +56,115 @@ async fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<()> {
+    let lines = options.prompts.as_ref().map(read_prompts).transpose()?.unwrap_or_default();
     let model = LlamaModel::load_with_progress(&options.model)?;
     let tokenizer = Tokenizer::load(&options.model)?;
-    options.target.check_outputs(None, &[model.files(), tokenizer.files()].concat())?;
-    let prompt = match options.chat {
-        true => tokenizer.encode_chat(&[("user", &options.prompt)])?,
-        false => tokenizer.encode(&options.prompt)?,
+    options
+        .target
+        .check_outputs(None, &[model.files(), tokenizer.files(), options.prompts.as_slice()].concat())?;
+
+    let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    let settings = GenerateOptions::new(options.max_tokens).temperature(options.temperature).seed(seed);
+    let settings = settings.also_stops(tokenizer.chat_end().filter(|_| options.chat));
+    // What is wrong with those is no prompt's fault.
+    model.check(&[0], &settings)?;
+    let encode = |text: &str| -> Result<_> {
+        let prompt =
+            if options.chat { tokenizer.encode_chat(&[("user", text)]) } else { tokenizer.encode(text) }?;
+        Ok(model.check(&prompt, &settings).map(|()| prompt)?)
     };
+    let prompts = match &options.prompts {
+        None => vec![encode(options.prompt.as_deref().unwrap_or_default())?],
+        Some(file) => lines
+            .iter()
+            .map(|(number, text)| {
+                encode(text).map_err(|error| anyhow!("{}: line {number}: {error}", file.display()))
+            })
+            .collect::<Result<_>>()?,
+    };
+
     let program = async |device: Device| {
         // One thread runs all simulated blocks, so more of them would only wait for each other.
         let serving = if device.is_simulated() { Serving::new().blocks(1) } else { Serving::new() };
         let llama = Llama::start_with(&device, &model, serving).await?;
-        drop(model);
-        generate(&llama, &tokenizer, &prompt, &options).await?;
+        if options.temperature > 0.0 && options.seed.is_none() {
+            eprintln!("Seed: {seed}");
+        }
+        let speaker =
+            Speaker { llama: &llama, tokenizer: &tokenizer, settings: &settings, is_json: options.json };
+        match options.prompts {
+            None => speaker.one(&prompts[0]).await?,
+            Some(_) => speaker.all(&prompts).await?,
+        }
         Ok(llama.shutdown().await?)
     };
     let target = options.target.clone().with_status_on_stderr().with_quick_simulator();
     target.run(gpu_kernels::llama::llama::<2>(), program).await
 }
 
-async fn generate(llama: &Llama, tokenizer: &Tokenizer, prompt: &[u32], options: &Options) -> Result<()> {
-    let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    let settings = GenerateOptions::new(options.max_tokens).temperature(options.temperature).seed(seed);
-    let settings = settings.also_stops(tokenizer.chat_end().filter(|_| options.chat));
-    let (start, mut stream) = (Instant::now(), llama.generate(prompt, &settings)?);
-    if options.temperature > 0.0 && options.seed.is_none() {
-        eprintln!("Seed: {seed}");
-    }
-    let (mut decoder, mut tokens, mut text, mut times) =
-        (tokenizer.decoder(prompt), vec![], String::new(), vec![]);
-    while let Some(token) = stream.next().await.transpose()? {
-        times.push(start.elapsed());
-        tokens.push(token);
-        let piece = decoder.push(token)?;
-        if !options.json && !print(&piece)? {
-            return Ok(());
+struct Speaker<'a> {
+    llama: &'a Llama,
+    tokenizer: &'a Tokenizer,
+    settings: &'a GenerateOptions,
+    is_json: bool,
+}
+
+impl Speaker<'_> {
+    /// Prints text as it comes.
+    async fn one(&self, prompt: &[u32]) -> Result<()> {
+        let (start, mut stream) = (Instant::now(), self.llama.generate(prompt, self.settings)?);
+        let (mut decoder, mut tokens, mut times) = (self.tokenizer.decoder(prompt), vec![], vec![]);
+        while let Some(token) = stream.next().await.transpose()? {
+            times.push(start.elapsed());
+            tokens.push(token);
+            if !self.is_json && !print(&decoder.push(token)?)? {
+                return Ok(());
+            }
         }
-        text += &piece;
+        print(&(if self.is_json { self.answer(prompt, &tokens)? } else { decoder.finish()? } + "\n"))?;
+        self.note_full_context(prompt, &tokens);
+        report(prompt.len(), &times);
+        Ok(())
     }
-    let rest = decoder.finish()?;
-    let last = match options.json {
-        true => json!({ "prompt_tokens": prompt, "tokens": tokens, "text": text + &rest }).to_string(),
-        false => rest,
-    };
-    print(&(last + "\n"))?;
-    if prompt.len() + tokens.len() > llama.context() {
-        eprintln!("The model's context of {} tokens is full", llama.context());
+
+    /// Prints each answer once it and all before it have ended.
+    async fn all(&self, prompts: &[Vec<u32>]) -> Result<()> {
+        let (start, mut count) = (Instant::now(), 0);
+        let generate =
+            async |prompt| self.llama.generate(prompt, self.settings)?.try_collect::<Vec<_>>().await;
+        let mut answers = pin!(stream::iter(prompts).map(|prompt| generate(prompt)).buffered(AT_ONCE));
+        for (index, prompt) in prompts.iter().enumerate() {
+            let tokens = answers.try_next().await?.unwrap_or_default();
+            let gap = if self.is_json || index == 0 { "" } else { "\n" };
+            if !print(&format!("{gap}{}\n", self.answer(prompt, &tokens)?))? {
+                return Ok(());
+            }
+            self.note_full_context(prompt, &tokens);
+            count += tokens.len();
+        }
+        eprintln!(
+            "{count} tokens in all, at {:.1} tokens a second",
+            count as f64 / start.elapsed().as_secs_f64()
+        );
+        Ok(())
     }
-    report(prompt.len(), &times);
-    Ok(())
+
+    fn answer(&self, prompt: &[u32], tokens: &[u32]) -> Result<String> {
+        let mut decoder = self.tokenizer.decoder(prompt);
+        let text = tokens.iter().map(|&token| decoder.push(token)).collect::<Result<String, _>>()?;
+        let text = text + &decoder.finish()?;
+        Ok(if self.is_json {
+            json!({ "prompt_tokens": prompt, "tokens": tokens, "text": text }).to_string()
+        } else {
+            text
+        })
+    }
+
+    fn note_full_context(&self, prompt: &[u32], tokens: &[u32]) {
+        if prompt.len() + tokens.len() > self.llama.context() {
+            eprintln!("The model's context of {} tokens is full", self.llama.context());
+        }
+    }
 }
 
 /// Tells whether anybody still reads.

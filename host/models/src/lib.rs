@@ -51,6 +51,8 @@ mod output;
 mod parts;
 #[cfg(any(feature = "gemm", feature = "mlp"))]
 mod planner;
+#[cfg(feature = "text")]
+mod prompts;
 #[cfg(feature = "files")]
 mod settings;
 mod spares;
@@ -78,5 +80,7 @@ pub use model::{Linear, Model};
 pub use network::{Network, Plan};
 #[cfg(feature = "output")]
 pub use output::OutputFile;
+#[cfg(feature = "text")]
+pub use prompts::read_prompts;
 #[cfg(feature = "text")]
 pub use tokenizer::{Decoder, Tokenizer};

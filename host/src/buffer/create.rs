@@ -1,10 +1,12 @@
 //! Operations that make a buffer.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gpu_executor::{Scalar, bf16, f16};
 
 use crate::driver::{Memory, Place};
+use crate::error::invalid;
 use crate::op::Chain;
 use crate::runtime::{Allocation, Runtime, Work, filling, issue};
 use crate::{Buffer, Device, DeviceOp, Layout, Result};
@@ -63,6 +65,45 @@ impl Device {
             layout.check_len(values.len())?;
             let mut buffer = Buffer::allocate(&runtime, layout)?;
             buffer.write_slice(&chain, values).await.map(|()| buffer)
+        })
+    }
+
+    /// The same for values that come in `pieces` of any length. One piece is held at a time, and up to 16 MiB are on their way.
+    pub fn upload_pieces<'a, T: Scalar, P: AsRef<[T]> + Send>(
+        &self,
+        layout: impl Into<Layout>,
+        mut pieces: impl Iterator<Item = P> + Send + 'a,
+    ) -> DeviceOp<'a, Buffer<T>> {
+        let (runtime, layout) = (self.runtime.clone(), layout.into());
+        DeviceOp::new(async move |chain| {
+            let mut buffer = Buffer::allocate(&runtime, layout)?;
+            // With the number of values before it.
+            let (mut piece, mut before) = (pieces.next(), 0);
+            let put = |to: &Memory, at: usize, run: Range<usize>| {
+                let mut next = run.start;
+                while let Some(values) = piece.as_ref().map(P::as_ref).filter(|_| next < run.end) {
+                    let end = (before + values.len()).min(run.end);
+                    // SAFETY: `write_runs` gives memory that nobody else uses.
+                    unsafe { to.write(at + next - run.start, &values[next - before..end - before]) };
+                    next = end;
+                    if end == before + values.len() {
+                        drop(piece.take());
+                        (piece, before) = (pieces.next(), end);
+                    }
+                }
+            };
+            buffer.write_runs(&chain, buffer.len(), put).await?;
+            // One value too many will do, since there may be no end of them.
+            let surplus =
+                piece.into_iter().chain(pieces).map(|piece| piece.as_ref().len()).find(|&len| len > 0);
+            match surplus {
+                Some(_) => invalid(format!(
+                    "the pieces have more values than a matrix of {} x {}",
+                    buffer.rows(),
+                    buffer.columns()
+                )),
+                None => layout.check_len(before).map(|()| buffer),
+            }
         })
     }
 
@@ -153,7 +194,7 @@ impl Device {
 
 impl<T: Scalar> Buffer<T> {
     async fn generate(&mut self, chain: &Chain, mut next: impl FnMut() -> T) -> Result<()> {
-        let put = |to: &Memory, at: usize, run: std::ops::Range<usize>| {
+        let put = |to: &Memory, at: usize, run: Range<usize>| {
             // SAFETY: `write_runs` gives memory that nobody else uses.
             (at..at + run.len()).for_each(|at| unsafe { to.write(at, &[next()]) });
         };

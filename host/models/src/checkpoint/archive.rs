@@ -1,5 +1,6 @@
 //! One file of tensors.
 
+use super::mapped::Mapped;
 use crate::Result;
 use crate::files::Reason;
 use crate::files::format::Format;
@@ -16,6 +17,10 @@ pub trait Archive {
     fn tensor(&mut self, name: &str) -> Result<Tensor, Reason>;
 
     fn values(&mut self, name: &str) -> Result<Vec<f32>, Reason>;
+
+    fn mapped(&self, _name: &str) -> Result<Mapped, Reason> {
+        Err("it must be in a .safetensors file".into())
+    }
 }
 
 /// Makes room for more values. An error, and not an abort, if the host has too little memory.

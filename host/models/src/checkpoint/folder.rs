@@ -110,10 +110,22 @@ impl Folder {
 
 pub fn read_text(path: &Path) -> Result<String> {
     let read = || -> Result<_, Reason> {
-        let (file, mut text) = (std::fs::File::open(path).map_err(|error| error.to_string())?, String::new());
+        let (file, mut text) = (std::fs::File::open(path).map_err(|error| error.to_string())?, Vec::new());
         limits::check("its size in bytes", file.metadata().map_or(0, |found| found.len()), JSON_BYTES)?;
-        decoded(file.take(JSON_BYTES)).read_to_string(&mut text).map_err(|error| error.to_string())?;
-        Ok(text)
+        // A pipe tells no size.
+        let mut bytes = file.take(JSON_BYTES + 1);
+        let read = decoded(&mut bytes).read_to_end(&mut text);
+        if bytes.limit() == 0 {
+            return Err(format!("it has more than the limit of {JSON_BYTES} bytes"));
+        }
+        read.map_err(|error| error.to_string())?;
+        String::from_utf8(text).map_err(|error| {
+            let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            format!(
+                "line {} is not UTF-8: save the file in that",
+                before.split(|&byte| byte == b'\n').count()
+            )
+        })
     };
     read().map_err(|reason| Error::file(path, reason))
 }

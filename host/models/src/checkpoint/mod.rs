@@ -4,6 +4,7 @@ mod archive;
 mod folder;
 #[cfg_attr(not(feature = "hub"), path = "no_hub.rs")]
 mod hub;
+mod mapped;
 mod npz;
 mod open;
 mod safetensors;
@@ -16,6 +17,7 @@ pub use archive::Tensor;
 #[cfg(feature = "text")]
 pub use folder::read_text;
 pub use folder::{Folder, read_json};
+pub use mapped::Mapped;
 
 use crate::files::{Reason, quote};
 use crate::{Error, Result};
@@ -54,6 +56,11 @@ impl Checkpoint {
     /// Its values, in C's order.
     pub fn values(&mut self, name: &str) -> Result<Vec<f32>> {
         self.with(name, |archive| archive.values(name))
+    }
+
+    /// The same, left in their file.
+    pub fn mapped(&mut self, name: &str) -> Result<Mapped> {
+        self.with(name, |archive| archive.mapped(name))
     }
 
     fn with<T>(&mut self, name: &str, f: impl FnOnce(&mut dyn Archive) -> Result<T, Reason>) -> Result<T> {

@@ -19,7 +19,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Archive>> {
     let archive: Result<Box<dyn Archive>, _> = match &start[..] {
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Npz::open(file).map(|npz| Box::new(npz) as _),
         // Its header's length can look like any other start.
-        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Safetensors::open(&file).map(|file| Box::new(file) as _),
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Safetensors::open(file).map(|file| Box::new(file) as _),
         [] => other("empty"),
         [0x80, 2..=5, ..] => Err(format!("it is a Python pickle: {CONVERT}")),
         _ if start.starts_with(npy::MAGIC) => other("a .npy file, which has one array and no names"),
@@ -28,7 +28,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Archive>> {
         }
         _ if start.starts_with(b"\x89HDF") => other("an HDF5 file"),
         _ if start.starts_with(b"GGUF") => other("a GGUF file"),
-        _ => Safetensors::open(&file).map(|file| Box::new(file) as _),
+        _ => Safetensors::open(file).map(|file| Box::new(file) as _),
     };
     archive.map_err(|reason| Error::file(path, reason))
 }

@@ -1,29 +1,27 @@
 //! A safetensors file, mapped into memory.
 
 use std::fs::File;
+use std::sync::Arc;
 
-use memmap2::Mmap;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use super::archive::{Archive, Tensor, reserve};
+use super::mapped::{Mapped, Mapping};
 use crate::files::Reason;
 use crate::files::format::{Format, Kind};
 use crate::limits::{self, DIMENSIONS, SAFETENSORS_HEADER_BYTES};
 
 pub struct Safetensors {
-    bytes: Mmap,
+    bytes: Arc<Mapping>,
     /// Where the tensors start.
     start: usize,
     metadata: Metadata,
 }
 
 impl Safetensors {
-    pub fn open(file: &File) -> Result<Self, Reason> {
-        // SAFETY: the bytes are only read, as numbers or as JSON, and only while a model loads. As with any mapping,
-        // another program must not cut the file short meanwhile.
-        let bytes = unsafe { Mmap::map(file) }
-            .map_err(|error| format!("it cannot be mapped into memory: {error}"))?;
+    pub fn open(file: File) -> Result<Self, Reason> {
+        let bytes = Arc::new(Mapping::new(file)?);
         match bytes.split_first_chunk() {
             Some((&len, [b'{', ..])) => {
                 limits::check(
@@ -82,12 +80,16 @@ impl Archive for Safetensors {
     }
 
     fn values(&mut self, name: &str) -> Result<Vec<f32>, Reason> {
+        let (mapped, mut values) = (self.mapped(name)?, Vec::new());
+        reserve(&mut values, mapped.len())?;
+        mapped.format.decode(&self.bytes[mapped.bytes], &mut values);
+        Ok(values)
+    }
+
+    fn mapped(&self, name: &str) -> Result<Mapped, Reason> {
         let &TensorInfo { dtype, data_offsets: (start, end), .. } = self.info(name)?;
         let format =
             format(dtype).ok_or_else(|| format!("it holds {dtype}, and must hold F32, F16, BF16 or F64"))?;
-        let mut values = Vec::new();
-        reserve(&mut values, (end - start) / format.bytes())?;
-        format.decode(&self.bytes[self.start + start..self.start + end], &mut values);
-        Ok(values)
+        Ok(Mapped { mapping: self.bytes.clone(), bytes: self.start + start..self.start + end, format })
     }
 }

@@ -2,10 +2,11 @@
 
 use std::f64::consts::TAU;
 
-use gpu_kernels::llama::{MAX_HEAD_SIZE, Sizes};
+use gpu_kernels::llama::{MAX_HEAD_SIZE, MAX_STOPS, Sizes};
 use serde_json::{Value, json};
 
 use super::generation;
+use super::options::GenerateOptions;
 use crate::checkpoint::{Folder, read_json};
 use crate::files::{Reason, quote};
 use crate::limits::{self, LAYERS};
@@ -32,6 +33,27 @@ impl Config {
         // As in `transformers`, one file says it all.
         let (path, json) = own.unwrap_or((path, json));
         Ok(Self { stops: generation::stops(&json).map_err(|why| Error::file(&path, why))?, ..config })
+    }
+
+    pub fn check(&self, prompt: &[u32], options: &GenerateOptions) -> Result<()> {
+        let (len, context, vocabulary) = (prompt.len(), self.context, self.sizes.vocabulary);
+        let (temperature, stops) = (options.temperature, self.stops(options).len());
+        Err(Error::Prompt(match prompt.iter().find(|&&token| token >= vocabulary) {
+            _ if len == 0 => "the prompt has no token, and needs at least one".into(),
+            _ if len > context => {
+                format!("the prompt has {len} tokens, but the model's context holds {context}")
+            }
+            Some(token) => format!("the prompt holds token {token}, but the model has only {vocabulary}"),
+            _ if !(0.0..f32::INFINITY).contains(&temperature) => {
+                format!("the temperature is {temperature}, and must be a number from 0 up")
+            }
+            _ if stops > MAX_STOPS as usize => format!("there are {stops} stops, and can be {MAX_STOPS}"),
+            _ => return Ok(()),
+        }))
+    }
+
+    pub fn stops(&self, options: &GenerateOptions) -> Vec<u32> {
+        [options.stops.as_ref().unwrap_or(&self.stops), &options.more_stops[..]].concat()
     }
 
     /// The defaults are those of `transformers`.

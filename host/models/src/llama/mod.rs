@@ -4,22 +4,21 @@ mod config;
 mod generation;
 mod model;
 mod options;
+mod rows;
 
 use config::Config;
 pub use model::LlamaModel;
-use model::Rows;
 pub use options::GenerateOptions;
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use gpu_executor::strip::StripMatrix;
 use gpu_executor::{Packed, f16};
-use gpu_host::{Buffer, Device, Layout, Resident, Serving, Statistics};
-use gpu_kernels::llama::{Generation, MAX_STOPS, PASS_TOKENS, Sampler, ballot_of, llama_instances};
+use gpu_host::{Buffer, Device, Resident, Serving, Statistics};
+use gpu_kernels::llama::{Generation, PASS_TOKENS, Sampler, ballot_of, llama_instances};
 use half::bf16;
 
 use crate::instances::only;
@@ -56,13 +55,9 @@ impl Llama {
 
     /// The same, with its own number of blocks or length of stay. Neither changes any result.
     pub async fn start_with(device: &Device, model: &LlamaModel, serving: Serving) -> Result<Self> {
-        let LlamaModel { config, embedding, matrices, head, norms, .. } = model;
-        let (sizes, embedding) = (config.sizes, upload(device, embedding).await?);
-        let mut uploaded = Vec::new();
-        for matrix in matrices.iter().chain(head) {
-            uploaded.push(upload(device, matrix).await?);
-        }
-        uploaded.extend(head.is_none().then(|| embedding.clone()));
+        let LlamaModel { config, norms, .. } = model;
+        let (sizes, mut uploaded) = (config.sizes, model.upload(device).await?);
+        let embedding = uploaded.remove(0);
         let turns: Vec<_> = config.turns.iter().flat_map(|&turns| [turns; 2]).collect();
         let weights = (
             embedding,
@@ -94,7 +89,7 @@ impl Llama {
     /// It ends after a [stop](GenerateOptions::stops), which is its last token, at the options' limit, or with the
     /// context. Generations queue, and take turns whenever the kernel returns. Each has its own cache from its start on.
     pub fn generate(&self, prompt: &[u32], options: &GenerateOptions) -> Result<Tokens<'_>> {
-        self.check(prompt, options)?;
+        self.config.check(prompt, options)?;
         if options.max_tokens == 0 {
             return Ok(Tokens(stream::empty().boxed()));
         }
@@ -109,7 +104,7 @@ impl Llama {
     /// The logits of the token that follows `prompt`.
     pub async fn logits(&self, prompt: &[u32]) -> Result<Vec<f32>> {
         let options = GenerateOptions::new(1);
-        self.check(prompt, &options)?;
+        self.config.check(prompt, &options)?;
         let mut logits = self.device.unfilled::<f32>(self.config.sizes.vocabulary as usize).await?;
         self.kernel
             .call_team(self.kernel.blocks(), self.request(prompt, &options, &mut logits).await?)
@@ -127,27 +122,6 @@ impl Llama {
         Ok(self.kernel.shutdown().await?)
     }
 
-    fn check(&self, prompt: &[u32], options: &GenerateOptions) -> Result<()> {
-        let (len, context, vocabulary) = (prompt.len(), self.context(), self.config.sizes.vocabulary);
-        let (temperature, stops) = (options.temperature, self.stops(options).len());
-        Err(Error::Prompt(match prompt.iter().find(|&&token| token >= vocabulary) {
-            _ if len == 0 => "the prompt has no token, and needs at least one".into(),
-            _ if len > context => {
-                format!("the prompt has {len} tokens, but the model's context holds {context}")
-            }
-            Some(token) => format!("the prompt holds token {token}, but the model has only {vocabulary}"),
-            _ if !(0.0..f32::INFINITY).contains(&temperature) => {
-                format!("the temperature is {temperature}, and must be a number from 0 up")
-            }
-            _ if stops > MAX_STOPS as usize => format!("there are {stops} stops, and can be {MAX_STOPS}"),
-            _ => return Ok(()),
-        }))
-    }
-
-    fn stops(&self, options: &GenerateOptions) -> Vec<u32> {
-        [options.stops.as_ref().unwrap_or(&self.config.stops), &options.more_stops[..]].concat()
-    }
-
     async fn request<L>(&self, prompt: &[u32], options: &GenerateOptions, logits: L) -> Result<Request<L>> {
         // The last token is attended to by none.
         let len = prompt.len().saturating_add(options.max_tokens).min(self.context() + 1);
@@ -159,7 +133,7 @@ impl Llama {
         }
         let mut ballots: Vec<_> = prompt.iter().map(|&token| ballot_of(token, 0.0)).collect();
         ballots.resize(len, 0);
-        let (device, stops) = (&self.device, self.stops(options));
+        let (device, stops) = (&self.device, self.config.stops(options));
         let (ballots, stops, cache, pause) = gpu_host::zip!(
             device.upload(len, ballots),
             device.upload(stops.len(), stops),
@@ -170,10 +144,6 @@ impl Llama {
         let sampler = Sampler { temperature: options.temperature, seed: options.seed };
         Ok((ballots, prompt.len() as u32, stops, sampler, cache, pause, logits))
     }
-}
-
-async fn upload(device: &Device, Rows { columns, values }: &Rows) -> Result<Arc<Buffer<bf16>>> {
-    Ok(device.upload(Layout::new(values.len() / columns, *columns).padded(), values).arc().await?)
 }
 
 /// The tokens of a generation, as they come. After an error there are no more.

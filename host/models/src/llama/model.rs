@@ -1,33 +1,34 @@
-//! The weights of a language model, read and put in the order that the kernel wants.
+//! The weights of a language model: checked in their files, and streamed to a device in the order that the kernel wants.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use gpu_executor::strip::PATCH_SIDE;
+use gpu_host::{Buffer, Device};
 use gpu_kernels::llama::Sizes;
 use half::bf16;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::config::Config;
-use crate::checkpoint::{Checkpoint, Folder};
+use super::options::GenerateOptions;
+use super::rows::Rows;
+use crate::checkpoint::{Checkpoint, Folder, Mapped};
 use crate::files::quote;
 use crate::{Error, Result};
 
-/// A decoder of the Llama family in the host's memory, with its weights rounded to `bf16`.
+/// A decoder of the Llama family, whose weights stay in their files until it is [started](super::Llama::start).
+///
+/// Meanwhile those can be moved or deleted. If one is written to, the start fails.
 pub struct LlamaModel {
     pub(super) config: Config,
-    pub(super) embedding: Rows,
-    /// Four for each layer.
-    pub(super) matrices: Vec<Rows>,
-    /// Unless it is the embedding.
-    pub(super) head: Option<Rows>,
+    /// The embedding, four for each layer, and the head unless that is the embedding.
+    matrices: Vec<Rows>,
+    is_tied: bool,
     pub(super) norms: Vec<f32>,
+    source: PathBuf,
     files: Vec<PathBuf>,
-}
-
-#[derive(PartialEq)]
-pub struct Rows {
-    pub columns: usize,
-    pub values: Vec<bf16>,
+    shows_progress: bool,
 }
 
 impl LlamaModel {
@@ -36,7 +37,7 @@ impl LlamaModel {
         Self::read(source.as_ref(), false)
     }
 
-    /// The same, with a progress bar on standard error for each download.
+    /// The same, with a progress bar on standard error for each download, and for the upload when it is started.
     pub fn load_with_progress(source: impl AsRef<Path>) -> Result<Self> {
         Self::read(source.as_ref(), true)
     }
@@ -48,8 +49,42 @@ impl LlamaModel {
 
     /// The bytes of weights that are read for each token.
     pub fn bytes_per_token(&self) -> usize {
-        let matrices = self.matrices.iter().chain([self.head.as_ref().unwrap_or(&self.embedding)]);
-        matrices.map(|matrix| size_of_val(&matrix.values[..])).sum()
+        self.matrices[usize::from(!self.is_tied)..].iter().map(Rows::bytes).sum()
+    }
+
+    /// Fails as [`generate`](super::Llama::generate) would for this prompt, with no need for a device.
+    pub fn check(&self, prompt: &[u32], options: &GenerateOptions) -> Result<()> {
+        self.config.check(prompt, options)
+    }
+
+    /// Gives the embedding, four matrices for each layer, and the head.
+    pub(super) async fn upload(&self, device: &Device) -> Result<Vec<Arc<Buffer<bf16>>>> {
+        let target =
+            if self.shows_progress { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        let style = ProgressStyle::with_template(
+            "Loading the weights {wide_bar} {bytes} of {total_bytes}, {eta} left",
+        );
+        let bar = ProgressBar::with_draw_target(
+            Some(self.matrices.iter().map(Rows::bytes).sum::<usize>() as u64),
+            target,
+        )
+        .with_style(style.expect("the template is valid"))
+        .with_finish(ProgressFinish::AndClear);
+        let unchanged = |matrix: &Rows| match matrix.has_changed() {
+            true => Err(Error::file(
+                &self.source,
+                "its weights have been written to since it was loaded: load it again",
+            )),
+            false => Ok(()),
+        };
+        let mut uploaded = Vec::new();
+        for matrix in &self.matrices {
+            unchanged(matrix)?;
+            uploaded.push(matrix.upload(device, &bar).arc().await?);
+            unchanged(matrix)?;
+        }
+        uploaded.extend(self.is_tied.then(|| uploaded[0].clone()));
+        Ok(uploaded)
     }
 
     fn read(source: &Path, shows_progress: bool) -> Result<Self> {
@@ -64,19 +99,21 @@ impl LlamaModel {
         // Of two tied tensors, either may be the one that was saved.
         let is_head = config.is_tied && !tensors.unused.contains("model.embed_tokens.weight");
         let embedding =
-            tensors.rows(if is_head { "lm_head" } else { "model.embed_tokens" }, vocabulary, hidden)?;
-        let (mut matrices, mut norms) = (Vec::new(), Vec::new());
+            tensors.matrix(if is_head { "lm_head" } else { "model.embed_tokens" }, vocabulary, hidden)?;
+        let (mut matrices, mut norms) = (vec![Rows::new(hidden).and(embedding.clone())], Vec::new());
         for layer in (0..layers).map(|layer| format!("model.layers.{layer}")) {
             matrices.extend(tensors.layer(&layer, config.sizes)?);
             for norm in ["input_layernorm", "post_attention_layernorm"] {
-                norms.extend(tensors.values(&format!("{layer}.{norm}"), &[hidden])?);
+                norms.extend(tensors.vector(&format!("{layer}.{norm}"), hidden)?);
             }
         }
-        norms.extend(tensors.values("model.norm", &[hidden])?);
+        norms.extend(tensors.vector("model.norm", hidden)?);
         let has_head = !config.is_tied || tensors.unused.contains("lm_head.weight");
-        let head = has_head.then(|| tensors.rows("lm_head", vocabulary, hidden)).transpose()?;
-        let files = tensors.finish()?;
-        Ok(Self { config, head: head.filter(|head| *head != embedding), embedding, matrices, norms, files })
+        let head = has_head.then(|| tensors.matrix("lm_head", vocabulary, hidden)).transpose()?;
+        let head = head.filter(|head| head.rounded().ne(embedding.rounded()));
+        let (is_tied, files) = (head.is_none(), tensors.finish()?);
+        matrices.extend(head.map(|head| Rows::new(hidden).and(head)));
+        Ok(Self { config, matrices, is_tied, norms, source: source.into(), files, shows_progress })
     }
 }
 
@@ -89,35 +126,41 @@ struct Tensors<'a> {
 impl Tensors<'_> {
     fn layer(&mut self, layer: &str, sizes: Sizes) -> Result<[Rows; 4]> {
         let Sizes { hidden, inner, heads, kv_heads, head_size, .. } = sizes;
-        let mut read = |name, rows, columns| self.rows(&format!("{layer}.{name}_proj"), rows, columns);
-        let columns = hidden as usize;
+        let mut find = |name, rows, columns| self.matrix(&format!("{layer}.{name}_proj"), rows, columns);
 
         // RoPE turns each value of a head's first half with its counterpart in the second.
-        let (half, mut qkv) = (head_size as usize / 2 * columns, Vec::new());
+        let mut qkv = Rows::new(hidden);
         for (name, heads) in [("self_attn.q", heads), ("self_attn.k", kv_heads)] {
-            for head in read(name, heads * head_size, hidden)?.values.chunks(2 * half) {
-                interleave(&mut qkv, head.split_at(half), columns);
-            }
+            let matrix = find(name, heads * head_size, hidden)?;
+            let halves = Vec::from_iter(matrix.chunks(head_size as usize / 2 * hidden as usize));
+            qkv = halves
+                .as_chunks()
+                .0
+                .iter()
+                .fold(qkv, |rows, head: &[_; 2]| rows.and_by_turns(head.each_ref(), 1));
         }
-        qkv.extend(read("self_attn.v", kv_heads * head_size, hidden)?.values);
-
-        let (gate, up, mut gate_up) =
-            (read("mlp.gate", inner, hidden)?, read("mlp.up", inner, hidden)?, Vec::new());
-        interleave(&mut gate_up, (&gate.values, &up.values), PATCH_SIDE as usize * columns);
+        let qkv = qkv.and(find("self_attn.v", kv_heads * head_size, hidden)?);
+        let (gate, up) = (find("mlp.gate", inner, hidden)?, find("mlp.up", inner, hidden)?);
         Ok([
-            Rows { columns, values: qkv },
-            read("self_attn.o", hidden, heads * head_size)?,
-            Rows { columns, values: gate_up },
-            read("mlp.down", hidden, inner)?,
+            qkv,
+            Rows::new(heads * head_size).and(find("self_attn.o", hidden, heads * head_size)?),
+            Rows::new(hidden).and_by_turns([&gate, &up], PATCH_SIDE as usize),
+            Rows::new(inner).and(find("mlp.down", hidden, inner)?),
         ])
     }
 
-    fn rows(&mut self, name: &str, rows: u32, columns: u32) -> Result<Rows> {
-        let values = self.values(name, &[rows, columns])?.into_iter().map(bf16::from_f32).collect();
-        Ok(Rows { columns: columns as usize, values })
+    fn matrix(&mut self, name: &str, rows: u32, columns: u32) -> Result<Mapped> {
+        let name = self.take(name, &[rows, columns])?;
+        self.checkpoint.mapped(&name)
     }
 
-    fn values(&mut self, name: &str, shape: &[u32]) -> Result<Vec<f32>> {
+    fn vector(&mut self, name: &str, len: u32) -> Result<Vec<f32>> {
+        let name = self.take(name, &[len])?;
+        self.checkpoint.values(&name)
+    }
+
+    /// Gives the whole name of a weight that has this shape, and notes that it is used.
+    fn take(&mut self, name: &str, shape: &[u32]) -> Result<String> {
         let name = format!("{name}.weight");
         if !self.unused.remove(&name) {
             return Err(Error::file(self.source, format!("it has no tensor `{name}`")));
@@ -127,7 +170,7 @@ impl Tensors<'_> {
             let reason = format!("`{name}` has the shape {found:?}, but config.json makes it {shape:?}");
             return Err(Error::file(self.source, reason));
         }
-        self.checkpoint.values(&name)
+        Ok(name)
     }
 
     /// Gives the files that were read.
@@ -138,13 +181,5 @@ impl Tensors<'_> {
         let (first, count) = (quote(first), self.unused.len());
         let reason = format!("config.json has no place for {count} of its tensors, such as {first}");
         Err(Error::file(self.source, format!("{reason}. Without them the result would be wrong")))
-    }
-}
-
-/// Appends runs of `len` values from each by turns. Short ones are padded with zeros.
-fn interleave(to: &mut Vec<bf16>, (first, second): (&[bf16], &[bf16]), len: usize) {
-    for run in first.chunks(len).zip(second.chunks(len)).flat_map(<[_; 2]>::from) {
-        to.extend(run);
-        to.resize(to.len() + len - run.len(), bf16::ZERO);
     }
 }

@@ -25,6 +25,8 @@ async fn values_come_back_in_every_layout(device: Device, mut rng: Rng) -> Resul
             let mut tail = vec![0; rows.saturating_sub(1) * columns];
             buffer.read(1, &mut tail).await?;
             ensure!(values.ends_with(&tail), "{layout:?}");
+            let pieces = values.chunks(rng.usize(1..3 * columns + 2)).flat_map(|piece| [&[], piece]);
+            ensure!(device.upload_pieces(layout, pieces).to_host_vec().await? == values, "{layout:?}");
         }
     }
     ensure!(device.zeros::<u32>((70, 9)).await?.to_host_vec().await? == [0; 630]);
@@ -34,6 +36,11 @@ async fn values_come_back_in_every_layout(device: Device, mut rng: Rng) -> Resul
 async fn wrong_shapes_are_errors(device: Device, _: Rng) -> Result<()> {
     let mut buffer = device.zeros::<u32>((4, 4)).await?;
     fails_with(device.upload((2, 3), [0u32; 5]).await, "5 values do not make a matrix of 2 x 3")?;
+    fails_with(device.upload_pieces((2, 3), [[0u32; 2]; 2].iter()).await, "4 values do not make")?;
+    for len in [1, 4, 7] {
+        let endless = std::iter::repeat(vec![0u32; len]);
+        fails_with(device.upload_pieces((2, 3), endless).await, "more values than a matrix of 2 x 3")?;
+    }
     fails_with(device.zeros::<u32>((usize::MAX, 2)).await, "too large")?;
     fails_with(buffer.write(&[0; 6]).await, "not whole rows")?;
     fails_with(buffer.read(3, &mut [0; 8]).await, "not whole rows")?;

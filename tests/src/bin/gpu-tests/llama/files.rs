@@ -1,12 +1,13 @@
 //! A model's files, and `gpu-llama` on them.
 
+use std::fs::File;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Device, Serving};
-use gpu_models::LlamaModel;
+use gpu_models::{Llama, LlamaModel};
 use gpu_tests::data;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -23,6 +24,9 @@ tests! {
     the_generation_settings_decide_or_are_refused: 1,
     the_program_prints_text_or_json: 1,
     the_program_names_what_is_wrong: 1,
+    a_file_of_prompts_gives_what_each_gives_alone: 1,
+    a_bad_line_is_named_before_any_work: 1,
+    weights_can_be_deleted_but_not_written_before_the_start: 1,
 }
 
 async fn an_unsupported_setting_is_refused_by_name(_: Device, mut rng: Rng) -> Result<()> {
@@ -208,4 +212,65 @@ async fn the_program_names_what_is_wrong(device: Device, _: Rng) -> Result<()> {
     let endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
     std::fs::write(folder.path().join("chat_template.jinja"), endless)?;
     refuses(llama_on(&device, folder.path(), "x").arg("--chat"), "its chat template failed")
+}
+
+fn llama_with_file(device: &Device, folder: &TempDir, bytes: &[u8]) -> Result<Command> {
+    let (path, mut command) = (folder.path().join("prompts.jsonl"), program(device, "gpu-llama"));
+    std::fs::write(&path, bytes)?;
+    command.arg("--model").arg(data("llama/tiny")).arg("--prompts").arg(path);
+    Ok(command)
+}
+
+async fn a_file_of_prompts_gives_what_each_gives_alone(device: Device, _: Rng) -> Result<()> {
+    let (folder, prompts) = (tempfile::tempdir()?, ["a longer one, which ends last", "é\n\"東\u{2028}", "x"]);
+    let options = ["--max-tokens", "4", "--temperature", "1", "--seed", "3"];
+    let alone = |more: &[&str]| {
+        let run = |prompt| succeeds(llama_on(&device, &data("llama/tiny"), prompt).args(options).args(more));
+        prompts.into_iter().map(run).collect::<Result<Vec<_>>>()
+    };
+    let lines = prompts.map(|prompt| json!({ "id": 7, "prompt": prompt }).to_string());
+    let windows = format!("\u{feff}{}\r\n \r\n", lines.join("\r\n\r\n"));
+    let wide = Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes));
+    let objects = alone(&["--json"])?.concat();
+    for bytes in
+        [lines.join("\n").into_bytes(), lines.join("\r").into_bytes(), windows.into_bytes(), wide.clone()]
+    {
+        ensure!(succeeds(llama_with_file(&device, &folder, &bytes)?.args(options).arg("--json"))? == objects);
+    }
+    let texts = succeeds(llama_with_file(&device, &folder, &wide)?.args(options).arg("--chat"))?;
+    ensure!(texts == alone(&["--chat"])?.join("\n"));
+    Ok(())
+}
+
+async fn a_bad_line_is_named_before_any_work(device: Device, _: Rng) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    for (line, words) in [
+        ("Hello", "line 3 is not JSON at byte 1"),
+        (r#"{"prompt": "a"#, "line 3 ends within"),
+        (r#"{"prompt": "a"},"#, "line 3 is not JSON at byte 16"),
+        (r#"["a"]"#, "line 3 is no object"),
+        (r#"{"text": "a"}"#, "line 3 has no `prompt`"),
+        (r#"{"prompt": 5}"#, "line 3 has `5` for `prompt`"),
+        (&json!({ "prompt": "x".repeat(96) }).to_string(), "line 3: the prompt has 97 tokens"),
+    ] {
+        let mut command =
+            llama_with_file(&device, &folder, format!("{{\"prompt\": \"a\"}}\r\n\n{line}\n").as_bytes())?;
+        refuses(&mut command, words)?;
+        ensure!(command.output()?.stdout.is_empty(), "{line}");
+    }
+    refuses(&mut llama_with_file(&device, &folder, b"\n{\"prompt\": \"caf\xe9\"}")?, "line 2 is not UTF-8")?;
+    refuses(&mut llama_with_file(&device, &folder, b"\n")?, "it has no prompt")?;
+    let mut command = llama_with_file(&device, &folder, br#"{"prompt": "a"}"#)?;
+    refuses(command.arg("--trace").arg(folder.path().join("prompts.jsonl")), "would replace")
+}
+
+async fn weights_can_be_deleted_but_not_written_before_the_start(device: Device, mut rng: Rng) -> Result<()> {
+    let folder = Random::new(&mut rng, TINY).save()?;
+    let (path, model) = (folder.path().join("model.safetensors"), LlamaModel::load(folder.path())?);
+    let (file, expected) =
+        (File::options().write(true).open(&path)?, Llama::start(&device, &model).await?.logits(&[1]).await?);
+    std::fs::remove_file(path)?;
+    ensure!(Llama::start(&device, &model).await?.logits(&[1]).await? == expected);
+    file.set_len(0)?;
+    fails_with(Llama::start(&device, &model).await, "written to since it was loaded")
 }
