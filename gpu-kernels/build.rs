@@ -1,5 +1,5 @@
-//! Compiles the kernels for the GPU.
+//! Compiles the kernels for the GPU. `cargo xtask check-kernels` checks their machine code.
 
 fn main() {
-    gpu_executor_build::kernels();
+    gpu_executor_build::kernels_unchecked();
 }

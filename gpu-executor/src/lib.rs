@@ -73,7 +73,9 @@ pub use memory::{
     Staging, Tensor, Tile, TileOrder,
 };
 #[doc(hidden)]
-pub use pipe::{Contents, Gathered, Paired, Picked, PickedTile, Row, Side, Slot, Source, Turn, Turns, Value};
+pub use pipe::{
+    AnyStage, Contents, Gathered, Paired, Picked, PickedTile, Row, Side, Slot, Source, Turn, Turns, Value,
+};
 #[doc(inline)]
 pub use pipe::{Pipe, Receiver, Sender, Stage};
 #[doc(inline)]

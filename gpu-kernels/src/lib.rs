@@ -41,6 +41,8 @@ pub mod mlp;
 pub mod parts;
 #[cfg(feature = "mlp")]
 mod row_dots;
+#[cfg(any(feature = "attention", feature = "llama"))]
+mod softmax;
 #[cfg(any(feature = "gemm", feature = "llama", feature = "mlp"))]
 mod strips;
 

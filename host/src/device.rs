@@ -187,6 +187,12 @@ impl Device {
         self.runtime.heap.held_bytes()
     }
 
+    /// The bytes that further buffers could take, which includes what is kept of dropped ones.
+    pub fn free_memory(&self) -> Result<u64> {
+        self.runtime.retire();
+        self.runtime.heap.driver.free_bytes()
+    }
+
     /// Hands the memory of dropped buffers back to the system, for other processes. Until then it is kept
     /// for this one's next buffers. Resident kernels leave, and it blocks until all of this device's work has ended.
     pub fn release_unused_memory(&self) -> Result<()> {

@@ -53,7 +53,7 @@ mod sync {
 
 /// A request has more words than are tagged, and an answer has one.
 const WORDS: usize = Layout::TAGGED as usize;
-const LAYOUT: Layout = Layout::of::<[u32; WORDS], u32>(0);
+const LAYOUT: Layout = Layout::of::<[u32; WORDS], u32>(0, 0);
 
 struct Memory(Vec<AtomicU32>, Vec<AtomicU64>);
 
@@ -162,7 +162,7 @@ fn a_request_that_comes_as_the_kernel_leaves_is_served_once() {
         IN_STAY[usize::from(early.is_none())].store(true, Relaxed);
         keeper.join().unwrap();
         let mut served = stay.join().unwrap();
-        rings.abandon(&Error::Aborted);
+        rings.abandon(&Error::Aborted, false);
 
         rings.open();
         let sent = early.or_else(|| send(&rings, 1, 7)).unwrap();

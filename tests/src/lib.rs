@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod experts;
+pub mod llama;
 pub mod scaled;
 
 use std::path::PathBuf;

@@ -2,23 +2,20 @@
 
 use std::io::{ErrorKind, Write, stdout};
 use std::path::PathBuf;
-use std::pin::pin;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anstream::eprintln;
 use anyhow::{Result, anyhow};
 use clap::Parser;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesOrdered;
 use gpu_examples::cli::{Target, exit_code};
 use gpu_host::{Device, Serving};
-use gpu_models::{GenerateOptions, Llama, LlamaModel, Tokenizer, read_prompts};
+use gpu_models::{GenerateOptions, Llama, LlamaModel, Tokenizer, Tokens, read_prompts};
 use serde_json::json;
 
-/// So many prompts of a file are under way, each with its cache.
-const AT_ONCE: usize = 64;
-
-/// Continues a prompt with a model of the Llama family, whose whole generation loop runs in one kernel.
+/// Continues a prompt with a Llama, Mistral or Qwen model, whose batching and generation run in one kernel.
 #[derive(Parser)]
 #[command(version)]
 struct Options {
@@ -37,6 +34,21 @@ struct Options {
     /// Above 0, tokens are drawn at random. At 0 each is the likeliest
     #[arg(long, value_name = "T", default_value_t = 0.0, allow_negative_numbers = true)]
     temperature: f32,
+    /// Draw only among so many of the likeliest tokens, or with 0 among all [default: the model's own]
+    #[arg(long, value_name = "N")]
+    top_k: Option<u32>,
+    /// Draw only among the likeliest that have this part of the chances [default: the model's own]
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    top_p: Option<f32>,
+    /// Draw only among those with this part of the likeliest one's chance [default: the model's own]
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    min_p: Option<f32>,
+    /// Above 1, tokens that have come before are less likely [default: the model's own]
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    repetition_penalty: Option<f32>,
+    /// The size of the KV cache [default: the lesser of 64 full contexts and half of the free memory]
+    #[arg(long, value_name = "TOKENS")]
+    cache_tokens: Option<usize>,
     /// Fixes the draws [default: a new one each time]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -50,6 +62,16 @@ struct Options {
     target: Target,
 }
 
+impl Options {
+    fn settings(&self, seed: u64) -> GenerateOptions {
+        let settings = GenerateOptions::new(self.max_tokens).temperature(self.temperature).seed(seed);
+        let settings = self.top_k.into_iter().fold(settings, GenerateOptions::top_k);
+        let settings = self.top_p.into_iter().fold(settings, GenerateOptions::top_p);
+        let settings = self.min_p.into_iter().fold(settings, GenerateOptions::min_p);
+        self.repetition_penalty.into_iter().fold(settings, GenerateOptions::repetition_penalty)
+    }
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
     exit_code(run(Options::parse()).await)
@@ -58,14 +80,14 @@ async fn main() -> ExitCode {
 async fn run(options: Options) -> Result<()> {
     let lines = options.prompts.as_ref().map(read_prompts).transpose()?.unwrap_or_default();
     let model = LlamaModel::load_with_progress(&options.model)?;
+    let model = options.cache_tokens.into_iter().fold(model, LlamaModel::cache_tokens);
     let tokenizer = Tokenizer::load(&options.model)?;
     options
         .target
         .check_outputs(None, &[model.files(), tokenizer.files(), options.prompts.as_slice()].concat())?;
 
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    let settings = GenerateOptions::new(options.max_tokens).temperature(options.temperature).seed(seed);
-    let settings = settings.also_stops(tokenizer.chat_end().filter(|_| options.chat));
+    let settings = options.settings(seed).also_stops(tokenizer.chat_end().filter(|_| options.chat));
     // What is wrong with those is no prompt's fault.
     model.check(&[0], &settings)?;
     let encode = |text: &str| -> Result<_> {
@@ -73,15 +95,14 @@ async fn run(options: Options) -> Result<()> {
             if options.chat { tokenizer.encode_chat(&[("user", text)]) } else { tokenizer.encode(text) }?;
         Ok(model.check(&prompt, &settings).map(|()| prompt)?)
     };
-    let prompts = match &options.prompts {
-        None => vec![encode(options.prompt.as_deref().unwrap_or_default())?],
-        Some(file) => lines
-            .iter()
-            .map(|(number, text)| {
-                encode(text).map_err(|error| anyhow!("{}: line {number}: {error}", file.display()))
-            })
-            .collect::<Result<_>>()?,
+    let of_line = |index: usize, error: anyhow::Error| match &options.prompts {
+        Some(file) => anyhow!("{}: line {}: {error}", file.display(), lines[index].0),
+        None => error,
     };
+    let texts = options.prompt.iter().chain(lines.iter().map(|(_, text)| text)).enumerate();
+    let prompts: Vec<_> = texts
+        .map(|(index, text)| encode(text).map_err(|error| of_line(index, error)))
+        .collect::<Result<_>>()?;
 
     let program = async |device: Device| {
         // One thread runs all simulated blocks, so more of them would only wait for each other.
@@ -90,12 +111,17 @@ async fn run(options: Options) -> Result<()> {
         if options.temperature > 0.0 && options.seed.is_none() {
             eprintln!("Seed: {seed}");
         }
-        let speaker =
-            Speaker { llama: &llama, tokenizer: &tokenizer, settings: &settings, is_json: options.json };
+        // Only now is the cache's size known. None starts until all are known to fit.
+        let generate = |(index, prompt): (usize, &Vec<u32>)| {
+            llama.generate(prompt, &settings).map_err(|error| of_line(index, error.into()))
+        };
+        let mut streams: Vec<_> = prompts.iter().enumerate().map(generate).collect::<Result<_>>()?;
+        let speaker = Speaker { context: llama.context(), tokenizer: &tokenizer, is_json: options.json };
         match options.prompts {
-            None => speaker.one(&prompts[0]).await?,
-            Some(_) => speaker.all(&prompts).await?,
+            None => speaker.one(&prompts[0], streams.remove(0)).await?,
+            Some(_) => speaker.all(&prompts, std::mem::take(&mut streams)).await?,
         }
+        drop(streams);
         Ok(llama.shutdown().await?)
     };
     let target = options.target.clone().with_status_on_stderr().with_quick_simulator();
@@ -103,16 +129,15 @@ async fn run(options: Options) -> Result<()> {
 }
 
 struct Speaker<'a> {
-    llama: &'a Llama,
+    context: usize,
     tokenizer: &'a Tokenizer,
-    settings: &'a GenerateOptions,
     is_json: bool,
 }
 
 impl Speaker<'_> {
     /// Prints text as it comes.
-    async fn one(&self, prompt: &[u32]) -> Result<()> {
-        let (start, mut stream) = (Instant::now(), self.llama.generate(prompt, self.settings)?);
+    async fn one(&self, prompt: &[u32], mut stream: Tokens<'_>) -> Result<()> {
+        let start = Instant::now();
         let (mut decoder, mut tokens, mut times) = (self.tokenizer.decoder(prompt), vec![], vec![]);
         while let Some(token) = stream.next().await.transpose()? {
             times.push(start.elapsed());
@@ -128,11 +153,10 @@ impl Speaker<'_> {
     }
 
     /// Prints each answer once it and all before it have ended.
-    async fn all(&self, prompts: &[Vec<u32>]) -> Result<()> {
+    async fn all(&self, prompts: &[Vec<u32>], streams: Vec<Tokens<'_>>) -> Result<()> {
         let (start, mut count) = (Instant::now(), 0);
-        let generate =
-            async |prompt| self.llama.generate(prompt, self.settings)?.try_collect::<Vec<_>>().await;
-        let mut answers = pin!(stream::iter(prompts).map(|prompt| generate(prompt)).buffered(AT_ONCE));
+        let mut answers =
+            FuturesOrdered::from_iter(streams.into_iter().map(TryStreamExt::try_collect::<Vec<_>>));
         for (index, prompt) in prompts.iter().enumerate() {
             let tokens = answers.try_next().await?.unwrap_or_default();
             let gap = if self.is_json || index == 0 { "" } else { "\n" };
@@ -161,8 +185,8 @@ impl Speaker<'_> {
     }
 
     fn note_full_context(&self, prompt: &[u32], tokens: &[u32]) {
-        if prompt.len() + tokens.len() > self.llama.context() {
-            eprintln!("The model's context of {} tokens is full", self.llama.context());
+        if prompt.len() + tokens.len() > self.context {
+            eprintln!("The model's context of {} tokens is full", self.context);
         }
     }
 }

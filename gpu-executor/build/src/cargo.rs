@@ -26,13 +26,17 @@ const PROFILE: [&str; 9] = [
 ];
 
 /// Futures reach registers only if everything is inlined, and nested ones only on a second pass.
-const FINAL_FLAGS: [&str; 6] = [
+const FINAL_FLAGS: [&str; 8] = [
     "-Cpasses=default<O3>",
     "-Cllvm-args=-inline-threshold=100000",
+    // A worker's poll of a long future would stay a call, for which every role sets registers aside.
+    "-Cllvm-args=-inline-cold-callsite-threshold=100000",
     // Stores to two fields of a future would become one to either, which keeps all of it in memory.
     "-Cllvm-args=-simplifycfg-sink-common=false",
     // It would copy a branch into the blocks that end in a probe, and ptxas would lose track of convergence.
     "-Cllvm-args=-disable-early-taildup",
+    // For the comments that say where a register is undefined.
+    "-Zverbose-asm",
     "-Zcrate-attr=feature(abi_ptx)",
     "--cfg=gpu_executor_entries",
 ];

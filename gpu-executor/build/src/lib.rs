@@ -46,6 +46,15 @@ const NOTES: &str = "notes";
 /// | `deny` | Fails on a problem, and without `ptxas` |
 /// | `off` | Does not check |
 pub fn kernels() {
+    compile(true);
+}
+
+/// [`kernels`] without that check, for a library whose own CI makes it. Its users are then spared the time, and what they cannot mend.
+pub fn kernels_unchecked() {
+    compile(false);
+}
+
+fn compile(is_checked: bool) {
     println!("cargo::rustc-check-cfg=cfg(gpu_executor_ptx, gpu_executor_entries)");
     println!("cargo::rerun-if-changed=build.rs");
     if env::var("TARGET").is_ok_and(|target| target == TARGET) {
@@ -54,7 +63,7 @@ pub fn kernels() {
     if env::var_os("DEP_GPU_PYTHON_PRESENT").is_some() {
         println!("cargo::rustc-env=GPU_EXECUTOR_PYTHON=1");
     }
-    match embed() {
+    match embed(is_checked) {
         Ok(note) => println!("cargo::rustc-env=GPU_EXECUTOR_NOTE={note}"),
         Err(error) => {
             eprintln!("error: {error}");
@@ -64,7 +73,7 @@ pub fn kernels() {
 }
 
 /// Returns why there is no PTX, or nothing.
-fn embed() -> Result<&'static str> {
+fn embed(is_checked: bool) -> Result<&'static str> {
     const NO_SOURCE: &str = "the kernels were built for the simulator alone, because the source of Rust's \
         standard library is not installed: run `rustup component add rust-src` and build again";
 
@@ -114,7 +123,9 @@ fn embed() -> Result<&'static str> {
             println!("cargo::warning=the kernel `{name}` runs only on Hopper: {why}");
         }
     }
-    verdict::judge(&ptx_files(&out_dir)?, &target_dir)?;
+    if is_checked {
+        verdict::judge(&ptx_files(&out_dir)?, &target_dir)?;
+    }
     println!("cargo::rustc-cfg=gpu_executor_ptx");
     Ok("")
 }

@@ -7,6 +7,9 @@ use crate::syntax::{
     Function, Instruction, Item, MARK, Module, Statement, USER, Variable, declared, is_name_char, words,
 };
 
+/// The mark for LLVM's comment that a register has no value from here on.
+pub const UNDEFINED: &str = "undefined";
+
 pub fn module(ptx: &str) -> Result<Module> {
     let (mut parser, mut module) = (Parser::new(ptx), Module { target: String::new(), items: Vec::new() });
     while parser.skip_comments() {
@@ -110,6 +113,9 @@ impl<'a> Parser<'a> {
                         name.into(),
                         rest.split_whitespace().map(String::from).collect(),
                     )));
+                }
+                None if name == "implicit-def:" => {
+                    return Ok(Some(Statement::Mark(UNDEFINED.into(), vec![rest.into()])));
                 }
                 None if comment == USER.1 => self.origin = None,
                 None => {}

@@ -75,6 +75,19 @@ fn indirect_calls_become_direct() {
 }
 
 #[test]
+fn many_undefined_registers_are_given_values() {
+    let with = |registers: &[&str], times| {
+        let comments = registers.iter().map(|register| format!("// implicit-def: {register}\n"));
+        split(&PTX.replace("mov.b64", &(String::from_iter(comments).repeat(times) + "mov.b64")))
+    };
+    let [few, many] = [1, 100].map(|times| with(&["%p3", "%rd12", "%r7"], times).unwrap().remove(1).1);
+    for line in ["mov.pred %p3, 0;", "mov.b64 %rd12, 0;", "mov.b32 %r7, 0;"] {
+        assert!(many.contains(line) && !few.contains(line), "{many}");
+    }
+    assert!(with(&["%x1"], 300).unwrap_err().to_string().contains("%x1"));
+}
+
+#[test]
 fn a_foreign_entry_point_is_refused() {
     let error = split(".visible .entry other()\n{\n\tret;\n}\n").unwrap_err();
     assert!(error.to_string().contains("`other`"));

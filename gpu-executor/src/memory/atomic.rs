@@ -218,18 +218,37 @@ impl<T: Atomic> Atomics<T> {
     /// If the first element is not aligned to 16 bytes. That of any buffer which `gpu-host` made is.
     #[track_caller]
     pub fn gather_fours(self, indices: Lanes<Option<u32>>) -> Lanes<[T; 4]> {
-        const { assert!(size_of::<T>() == 4, "four elements are read at once only if they have 32 bits") };
-        assert!(self.raw.address.is_multiple_of(16), "the atomics are not aligned to 16 bytes");
-        arch::note_caller();
+        let locate = self.fours();
         arch::per_lane(|lane| {
-            let (index, mut words) = (indices.at(lane).unwrap_or(0), [0; 4]);
-            let inside = indices.at(lane).is_some() & (index < self.len() / 4);
+            let ((inside, address), mut words) = (locate(*indices.at(lane)), [0; 4]);
             // SAFETY: only aligned elements inside are read.
-            unsafe {
-                global::peek_four_if(inside, self.raw.address.wrapping_add(u64::from(index) * 16), &mut words)
-            };
+            unsafe { global::peek_four_if(inside, address, &mut words) };
             unroll(|at| T::from_raw(words[at].into()))
         })
+    }
+
+    /// Writes them likewise, unless some are outside. As with [`swap`](Self::swap), the simulator lets that race.
+    #[track_caller]
+    pub fn scatter_fours(self, items: Lanes<Option<(u32, [T; 4])>>) {
+        let locate = self.fours();
+        arch::per_lane(|lane| {
+            let (index, values) = items.at(lane).unwrap_or((u32::MAX, [T::zeroed(); 4]));
+            let (inside, address) = locate(Some(index));
+            // SAFETY: only aligned elements inside are written.
+            unsafe { global::post_four_if(inside, address, unroll(|at| values[at].to_raw() as u32)) };
+        });
+    }
+
+    /// Tells whether the four with an index are inside, and their address.
+    #[track_caller]
+    fn fours(self) -> impl Fn(Option<u32>) -> (bool, u64) {
+        const { assert!(size_of::<T>() == 4, "four elements are moved at once only if they have 32 bits") };
+        assert!(self.raw.address.is_multiple_of(16), "the atomics are not aligned to 16 bytes");
+        arch::note_caller();
+        move |index| {
+            let at = index.unwrap_or(0);
+            (index.is_some() & (at < self.len() / 4), self.raw.address.wrapping_add(u64::from(at) * 16))
+        }
     }
 }
 

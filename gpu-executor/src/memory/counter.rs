@@ -1,11 +1,11 @@
 //! Counts by which blocks tell each other that something is ready.
 
 use crate::raw::Words;
-use crate::raw::arch::Update;
+use crate::raw::arch::{self, Lanes};
 use crate::raw::probe::{self, Kind};
 use crate::task::queue::AtLeast;
 use crate::task::{group, wait};
-use crate::{Atomics, Group, Message, Task};
+use crate::{Atomics, Group, Message, Task, Warp};
 
 /// Counts in global memory. From a `CountersBuffer` they are zero whenever the kernel starts, and from a `Buffer<u32>`
 /// they start as that holds them.
@@ -35,6 +35,15 @@ impl Counters {
         Counter(self.0.slice(index, 1))
     }
 
+    /// [`Counter::add`] for each lane's index and amount. One that is outside is left out.
+    pub fn add_each(self, _: Warp, items: Lanes<Option<(u32, u32)>>) {
+        arch::sync_warp();
+        arch::per_lane(|lane| {
+            let (index, amount) = items.at(lane).unwrap_or((u32::MAX, 0));
+            self.0.add_release_if(true, index, amount)
+        });
+    }
+
     /// All of them as plain numbers, for counts that lanes raise. Lowering one that a task awaits can hang that.
     pub fn atomics(self) -> Atomics<u32> {
         Atomics::over(self.0)
@@ -53,7 +62,10 @@ impl Counter {
     /// Raises the count, once for the task.
     pub fn add<G: Group>(self, _: G, amount: u32) {
         probe::hold(Kind::Signalled, self.0.offset(0), 0);
-        group::lead(G::WARPS, || _ = self.0.update_release(0, Update::Add, amount));
+        group::lead(G::WARPS, || {
+            arch::sync_warp();
+            self.0.add_release_if(arch::first_lane(), 0, amount);
+        });
     }
 
     /// Waits until the count is `count` or more. Cancelling it has no effect.

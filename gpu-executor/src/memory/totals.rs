@@ -1,9 +1,9 @@
-//! Matrices to whose rows any task can add.
+//! Matrices whose rows any task can add to, or write.
 
 use core::ops::Range;
 
-use super::Matrix;
-use crate::raw::arch::{self, global};
+use super::{Matrix, Published};
+use crate::raw::arch::{self, Lanes, copy, global};
 use crate::{Float, Group, Message};
 
 /// A matrix of sums, to which tasks of any block add at once. The host passes it as it would an [`Output`](crate::Output),
@@ -11,6 +11,9 @@ use crate::{Float, Group, Message};
 ///
 /// Each addition rounds to `T`, and their order is not fixed. So with more than two to an element, its last bits
 /// can differ from run to run.
+///
+/// Tasks can also write its rows, and [read](Self::written) them again, any number of times. That suits a KV cache, or the
+/// activations between the phases of a kernel.
 #[derive(Clone, Copy, Message)]
 #[message(whole)]
 pub struct Totals<T: Float>(pub(crate) Matrix<T>);
@@ -24,6 +27,26 @@ impl<T: Float> Totals<T> {
     /// How many columns it has.
     pub fn columns(self) -> u32 {
         self.0.columns()
+    }
+
+    /// All of it, to load tiles from. They have what this task had heard of by now, as through a [`Counter`](crate::Counter). An element that
+    /// another task changes meanwhile may have any value, and the simulator reports a race.
+    pub fn written(self, _: impl Group) -> Published<T> {
+        arch::sync_warp();
+        copy::fence_global();
+        self.0.into()
+    }
+
+    /// Rounds each lane's two values to `T`, and writes them at its row and from its column on, which is rounded down to an even one. What
+    /// falls outside is left out.
+    pub fn scatter(self, items: Lanes<Option<(u32, u32, [f32; 2])>>) {
+        arch::per_lane(|lane| {
+            let (row, column, pair) = items.at(lane).unwrap_or((u32::MAX, 0, [0.0; 2]));
+            let (inside, address) = self.0.locate(row, column & !1);
+            // SAFETY: only an aligned part of a unit inside the matrix is written.
+            unsafe { global::store_bits_if(inside, address, 2 * size_of::<T>(), T::from_wide(pair)) };
+        });
+        arch::sync_warp();
     }
 
     /// Sets these rows to zero. Other tasks must hear of that before they add there, as through a [`Counter`](crate::Counter).

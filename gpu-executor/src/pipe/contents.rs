@@ -3,8 +3,8 @@
 use crate::task::{Place, Size};
 
 /// What a stage can hold: a [`Tile`](crate::Tile), [`Gathered`](crate::Gathered), [`Halo`](crate::Halo), [`Row`](crate::Row),
-/// [`Strip`](crate::strip::Strip), [`Parcel`](crate::Parcel), [`SharedArray`](crate::SharedArray) or [`Value`](crate::Value), a tuple of these, or any of that
-/// [`Paired`](crate::Paired).
+/// [`Strip`](crate::strip::Strip), [`Parcel`](crate::Parcel), [`SharedArray`](crate::SharedArray), [`AnyStage`](crate::AnyStage) or
+/// [`Value`](crate::Value), a tuple of these, or any of that [`Paired`](crate::Paired).
 ///
 /// # Safety
 ///

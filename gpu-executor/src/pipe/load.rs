@@ -100,8 +100,15 @@ pub(super) fn load_parts<
         unroll::<_, PARTS>(|index| {
             parts[index].1.load_by_tma(parts[index].0, tile.rows(index as u32), filling)
         });
-    } else {
+    } else if PARTS <= 2 || PART < BOX_ROWS {
         unroll::<_, PARTS>(|index| parts[index].1.load(parts[index].0, tile.rows(index as u32), filling));
+    } else {
+        // For whole boxes that code is long, so the parts move along past one copy of it.
+        let mut parts = parts;
+        for index in 0..arch::opaque(PARTS as u32) {
+            parts[0].1.load(parts[0].0, tile.rows(index % PARTS as u32), filling);
+            parts = unroll(|index| parts[(index + 1).min(PARTS - 1)]);
+        }
     }
 }
 

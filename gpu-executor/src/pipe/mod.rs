@@ -2,6 +2,7 @@
 //!
 //! [`Contents`] is the trait for a kind of stage, and [`Source`] for what fills one. Both are open.
 
+mod any;
 mod array;
 mod contents;
 mod gather;
@@ -18,6 +19,7 @@ mod turns;
 pub(crate) mod unload;
 mod value;
 
+pub use any::{AnyBits, AnyStage};
 pub use contents::Contents;
 pub use gather::{Gathered, Picked, PickedTile};
 pub use paired::Paired;

@@ -108,6 +108,11 @@ impl<S: Contents> Stage<S> {
         ManuallyDrop::new(self).release();
     }
 
+    /// With other contents in the same memory.
+    pub(super) fn holding<T: Contents>(self, contents: T) -> Stage<T> {
+        Stage { contents, empty: ManuallyDrop::new(self).empty, stays: PhantomData }
+    }
+
     fn release(&self) {
         probe::hold(Kind::Released, self.empty, 0);
         mbarrier::arrive(self.empty);

@@ -118,7 +118,14 @@ impl Words {
         }
     }
 
-    /// The same once for the warp.
+    /// Adds to a word if `condition`, after all that this warp has written or seen. It does not wait for the sum.
+    pub(crate) fn add_release_if(self, condition: bool, index: u32, value: u32) {
+        global::fence();
+        // SAFETY: as above.
+        unsafe { atomic::add_if(condition & (index < self.len), self.offset(index), value) };
+    }
+
+    /// [`update_if`](Self::update_if) once for the warp.
     pub(crate) fn update(self, index: u32, update: Update, value: u32) -> u32 {
         uniform(self.update_if(first_lane(), index, update, value))
     }

@@ -13,11 +13,11 @@ use super::shared::Lines;
 use super::steps::{STEP_COLUMNS, each_step, each_step_within, lane_place};
 use super::{Patch, Strip, Vectors, lanes, patch};
 
-/// The dot products of 16 vectors with the rows of up to 8 strips, and with themselves, kept in `f32`. Declare it as
+/// The dot products of 16 vectors with the rows of two strips for each of `PATCHES`, and with themselves, kept in `f32`. Declare it as
 /// `Share<Dots>`.
 ///
-/// It takes 18 KiB of shared memory, and adds in a fixed order.
-pub struct Dots {
+/// It takes 4 KiB of shared memory for each patch and 2 more, and adds in a fixed order.
+pub struct Dots<const PATCHES: u32 = 4> {
     address: u32,
     /// A bit for each slot that has been added to.
     used: u32,
@@ -26,20 +26,21 @@ pub struct Dots {
 
 /// Each lane has four sums in the slot of each strip.
 const SLOT_BYTES: u32 = 4 * LANES * 16;
-/// The slot after those.
-const SQUARES: u32 = Dots::PATCHES * 2;
 
 /// Four chains of MMAs, since each takes long to give its result.
 type Chains = [Lanes<[f32; 4]>; 4];
 
 // SAFETY: only a role can get at it, by taking its share.
-unsafe impl Owned for Dots {
+unsafe impl<const PATCHES: u32> Owned for Dots<PATCHES> {
     type Group = Warpgroup;
 }
 
 // SAFETY: it keeps to its bytes, and a barrier orders its warps' accesses there.
-unsafe impl Scratch for Dots {
-    const SIZE: Size = Size::tiles((SQUARES + 1) * SLOT_BYTES);
+unsafe impl<const PATCHES: u32> Scratch for Dots<PATCHES> {
+    const SIZE: Size = {
+        assert!(matches!(PATCHES, 1..=15), "`Dots` holds 1 to 15 patches");
+        Size::tiles((Self::SQUARES + 1) * SLOT_BYTES)
+    };
 
     fn at(place: Place) -> Self {
         Self { address: place.tiles, used: 0, stays: PhantomData }
@@ -47,16 +48,26 @@ unsafe impl Scratch for Dots {
 }
 
 impl Dots {
-    /// How many patches it holds. Each is the result of two strips.
+    /// How many patches it holds by default.
     pub const PATCHES: u32 = 4;
+}
+
+impl<const PATCHES: u32> Dots<PATCHES> {
+    /// The slot after those of the strips.
+    const SQUARES: u32 = PATCHES * 2;
 
     /// Adds `vectors` times the transpose of `strip` to the sums of the strip with this `index`.
     ///
     /// # Panics
     ///
-    /// If the index is 8 or more.
+    /// If it has no such strip.
     pub fn add<T: Float>(&mut self, index: u32, vectors: &Vectors<T>, strip: &Strip<T>) {
-        assert!(index < SQUARES, "`Dots` holds the sums of 8 strips");
+        self.add_fragments(index, Self::fragments(vectors, strip));
+    }
+
+    /// Each warp's part of that product, for [`add_fragments`](Self::add_fragments). Lanes `4 * g` to `4 * g + 3` have vectors `2 * g` and `2 * g + 1`.
+    #[inline]
+    pub fn fragments<T: Float>(vectors: &Vectors<T>, strip: &Strip<T>) -> Lanes<[f32; 4]> {
         let strip = strip.copied();
         let lines = || Lines::new(|lane, column| strip.line(lane_place(lane).0, column));
         let mut sums: Chains = [lanes::per_lane(|_| [0.0; 4]); 4];
@@ -75,7 +86,14 @@ impl Dots {
             let lines = lines();
             each_step_within(strip.columns, |step| multiply(step, &lines.load(step)));
         }
-        self.keep(index, |lane| total(&sums, lane));
+        lanes::per_lane(|lane| total(&sums, lane))
+    }
+
+    /// Adds each warp's sums, which can be of [a product of your own](Lanes::mma). Their row `g` counts as vector `2 * g`, and row `g + 8` as the next.
+    #[inline]
+    pub fn add_fragments(&mut self, index: u32, sums: Lanes<[f32; 4]>) {
+        assert!(index < Self::SQUARES, "`Dots` holds the sums of two strips for each of its patches");
+        self.keep(index, |lane| *sums.at(lane));
     }
 
     /// Adds the product of each vector with itself to [`Sums::squares`].
@@ -91,7 +109,7 @@ impl Dots {
             });
         });
         // As if with a strip that had vector `i` as its row `i / 2`.
-        self.keep(SQUARES, |lane| {
+        self.keep(Self::SQUARES, |lane| {
             let (even, odd) = (total(&sums[0], lane), total(&sums[1], lane));
             [even[0], even[1], odd[2], odd[3]]
         });
@@ -100,7 +118,13 @@ impl Dots {
     /// Gives its sums, and starts again from zero.
     pub fn finish(&mut self) -> Sums<'_> {
         lanes::sync_warpgroup();
-        Sums { used: core::mem::take(&mut self.used), dots: self, next: 0 }
+        Sums {
+            used: core::mem::take(&mut self.used),
+            address: self.address,
+            patches: PATCHES,
+            next: 0,
+            dots: PhantomData,
+        }
     }
 
     #[inline]
@@ -132,17 +156,20 @@ fn plus(a: [f32; 4], b: [f32; 4]) -> [f32; 4] {
     [a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]]
 }
 
-/// What [`Dots`] had added up. It gives the four patches in turn.
+/// What [`Dots`] had added up. It gives its patches in turn.
 pub struct Sums<'a> {
-    dots: &'a Dots,
+    address: u32,
+    patches: u32,
     used: u32,
     next: u32,
+    dots: PhantomData<&'a Dots>,
 }
 
 impl Sums<'_> {
     /// The sum of each vector's squares, in every column of its row.
     pub fn squares(&self) -> Patch {
-        let pairs = self.read(1 << SQUARES, |row, _| (SQUARES, row / 2));
+        let slot = self.patches * 2;
+        let pairs = self.read(1 << slot, |row, _| (slot, row / 2));
         Patch(lanes::per_lane(|lane| {
             let ([even, odd], (row, _)) = (*pairs.at(lane), patch::place(lane));
             [select_unpredictable((row / 2).is_multiple_of(2), even, odd); 2]
@@ -163,7 +190,7 @@ impl Sums<'_> {
             let (row, column) = patch::place(lane);
             let (slot, column) = find(row, column);
             let slot = select_unpredictable(is_used(slot), slot, used.trailing_zeros());
-            self.dots.address + slot * SLOT_BYTES + (row / 2 * 4 + column / 2) * 16
+            self.address + slot * SLOT_BYTES + (row / 2 * 4 + column / 2) * 16
         });
         // SAFETY: all four warps wrote this slot before the barrier in `finish`.
         let of_warp = |warp: u32| unsafe { shared::load_fours(&firsts, warp * LANES * 16) };
@@ -185,7 +212,7 @@ impl Iterator for Sums<'_> {
 
     fn next(&mut self) -> Option<Patch> {
         let first = self.next * 2;
-        (self.next < Dots::PATCHES).then(|| {
+        (self.next < self.patches).then(|| {
             self.next += 1;
             Patch(self.read(3 << first, |_, column| (first + column / 8, column % 8)))
         })

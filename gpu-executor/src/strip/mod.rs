@@ -16,7 +16,7 @@ mod vectors;
 
 pub use dots::{Dots, Sums};
 pub use patch::{ByPatches, Patch};
-pub use relay::{Relay, patch_words};
+pub use relay::{Relay, Unit, patch_words};
 pub use shared::{GlobalStrip, Strip, StripMatrix};
 pub use steps::{PATCH_SIDE, STRIP_COLUMNS, STRIP_ROWS};
 pub use vectors::Vectors;

@@ -80,11 +80,6 @@ impl Patch {
         self.0
     }
 
-    /// Has each even row change places with the next.
-    pub fn swap_rows(self) -> Self {
-        Self(self.0.butterfly(8))
-    }
-
     /// Applies `f` to each value.
     pub fn map(self, f: impl Fn(f32) -> f32 + LaneSafe) -> Self {
         Self(lanes::each_lane(|lane| self.0.at(lane).map(&f)))

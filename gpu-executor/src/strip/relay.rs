@@ -9,11 +9,11 @@
 
 use core::hint::select_unpredictable;
 use core::marker::PhantomData;
-use core::ops::Range;
 
-use gpu_executor::raw::{Lane, Lanes, Words, global, mma, warp};
+use bytemuck::cast;
+use gpu_executor::raw::{Lanes, Words, global, mma, warp};
 use gpu_executor::task::{Condition, Watch, retry};
-use gpu_executor::{Float, Group, Message, Task, Warpgroup};
+use gpu_executor::{Float, Group, Message, Packed, Task, Warpgroup, task, unroll};
 
 use super::steps::lane_place;
 use super::{PATCH_SIDE, Patch, STRIP_COLUMNS, Vectors, lanes};
@@ -21,6 +21,9 @@ use super::{PATCH_SIDE, Patch, STRIP_COLUMNS, Vectors, lanes};
 /// A pair of NaNs, in `bf16` and in `f16`.
 const ABSENT: u32 = u32::MAX;
 const ROW_WORDS: u32 = PATCH_SIDE / 2;
+
+/// Four columns of an even row, and of the next: the least that is sent through a [`Relay`].
+pub type Unit = [[f32; 4]; 2];
 
 /// The words of a patch of a relay that has so many rows.
 pub const fn patch_words(rows: u32) -> u32 {
@@ -111,31 +114,61 @@ impl<T: Float> Relay<T> {
         });
     }
 
-    /// Sends part of two vectors. Each lane has one of the `columns`, in order: its value in `row`, and in the next.
-    ///
-    /// # Panics
-    ///
-    /// Unless the row is even, and the columns are up to 8 whole patches.
-    pub fn send_run(self, _: Warpgroup, row: u32, columns: Range<u32>, values: Lanes<[f32; 2]>) {
-        let len = columns.end.wrapping_sub(columns.start);
-        assert!(
-            row.is_multiple_of(2)
-                && (columns.start | len).is_multiple_of(PATCH_SIDE)
-                && len <= Warpgroup::LANES,
-            "a run has an even row, and up to 8 whole patches"
-        );
-        let (column, next) =
-            (|lane: Lane| columns.start.saturating_add(lane.in_warpgroup()), values.butterfly(1));
-        let own = lanes::per_lane(|lane| {
-            [0, 1]
-                .map(|at| self.pack(row | at as u32, column(lane), [values.at(lane)[at], next.at(lane)[at]]))
-        });
-        let right = own.butterfly(2);
+    /// Sends each lane's unit, at a row and a column that are rounded down to those of one. So a patch can come from several tasks.
+    /// What falls outside is left out.
+    pub fn scatter(self, items: Lanes<Option<(u32, u32, Unit)>>) {
         lanes::each_lane(|lane| {
-            let sends = column(lane).is_multiple_of(4) & (column(lane) < columns.end);
-            let ([a, b], [c, d]) = (*own.at(lane), *right.at(lane));
-            self.post_if(sends, row, column(lane), [a, b, c, d]);
+            let (row, column, [upper, lower]) = items.at(lane).unwrap_or((u32::MAX, 0, [[0.0; 4]; 2]));
+            let (row, column) = (row & !1, column & !3);
+            let word = |down, right: usize, values: [f32; 4]| {
+                self.pack(row | down, column | right as u32, [values[right], values[right + 1]])
+            };
+            self.post_if(
+                true,
+                row,
+                column,
+                [word(0, 0, upper), word(1, 0, lower), word(0, 2, upper), word(1, 2, lower)],
+            );
         });
+    }
+
+    /// Waits for `N` units in each lane. `at` gives their rows and columns, as for [`scatter`](Self::scatter). What lies outside
+    /// reads as zero.
+    ///
+    /// It is polled as [`recv`](Self::recv) is. Cancelling it loses nothing.
+    #[task]
+    pub async fn gather<const N: usize>(
+        self,
+        group: Warpgroup,
+        at: Lanes<[Option<(u32, u32)>; N]>,
+    ) -> Lanes<[Unit; N]> {
+        let places = lanes::per_lane(|lane| {
+            unroll::<_, N>(|index| {
+                let (row, column) = at.at(lane)[index].unwrap_or((u32::MAX, 0));
+                self.locate(row & !1, column & !3)
+            })
+        });
+        let mut units = lanes::per_lane(|_| [[0; 4]; N]);
+        retry(group, || {
+            all_sent(lanes::per_lane(|lane| {
+                let (units, mut highest) = (units.at_mut(lane), 0);
+                unroll::<_, N>(|index| {
+                    let (inside, address) = places.at(lane)[index];
+                    // SAFETY: only a unit inside the words is read.
+                    unsafe { global::load_four_relaxed(inside, address, &mut units[index]) };
+                });
+                unroll::<_, N>(|index| highest = highest.max(units[index][0]));
+                highest
+            }))
+        })
+        .await;
+        lanes::per_lane(|lane| {
+            unroll(|index| {
+                let pair = |word: usize| cast::<u32, Packed<T>>(units.at(lane)[index][word]).widen();
+                let [[a, b], [e, f], [c, d], [g, h]] = unroll(pair);
+                [[a, b, c, d], [e, f, g, h]]
+            })
+        })
     }
 
     /// The word for two values from `column` on. Called by a lane.
@@ -150,24 +183,42 @@ impl<T: Float> Relay<T> {
     /// Called by a lane, for the unit at an even `row`.
     #[inline]
     fn post_if(self, condition: bool, row: u32, column: u32, words: [u32; 4]) {
-        let inside = (row < self.rows) & (column / PATCH_SIDE * PATCH_SIDE < self.columns);
+        let (inside, address) = self.locate(row, column);
+        // SAFETY: only a unit inside the words is written.
+        unsafe { global::store_four_relaxed(condition & inside, address, words) };
+    }
+
+    /// Whether the unit at an even `row` is inside, and its address. A patch that has columns lies inside the words, and has room for whole pairs of rows.
+    #[inline]
+    fn locate(self, row: u32, column: u32) -> (bool, u64) {
         let at = (column / PATCH_SIDE)
             .wrapping_mul(patch_words(self.rows))
             .wrapping_add(unit(row % PATCH_SIDE, column));
-        // SAFETY: a patch that has columns lies inside the words, and has room for whole pairs of rows.
-        unsafe { global::store_four_relaxed(condition & inside, self.words.offset(at), words) };
+        ((row < self.rows) & (column / PATCH_SIDE * PATCH_SIDE < self.columns), self.words.offset(at))
     }
 
     /// Waits for the 2048 columns from `2048 * index` on. What lies outside reads as zero.
     ///
     /// It never sleeps, and is polled in every round of its queue. Cancelling it loses nothing.
     pub fn recv(self, group: Warpgroup, index: u32) -> impl Task<Output = Vectors<T>> {
-        let (left, pitch) = (index.saturating_mul(STRIP_COLUMNS), patch_words(self.rows));
-        let columns = self.columns.saturating_sub(left).min(STRIP_COLUMNS).next_multiple_of(PATCH_SIDE);
-        let mut vectors = Vectors::blank(columns);
+        self.recv_stacked(group, index, PATCH_SIDE)
+    }
+
+    /// The same for its first `height` rows. The next so many vectors have their next 2048 columns, and so on, so few rows take fewer trips.
+    ///
+    /// `height` is rounded up to 2, 4, 8 or 16.
+    pub fn recv_stacked(self, group: Warpgroup, index: u32, height: u32) -> impl Task<Output = Vectors<T>> {
+        let (pairs, pitch) = (height.clamp(2, PATCH_SIDE).next_power_of_two() / 2, patch_words(self.rows));
+        let run = move |index: u32| {
+            let left = index.saturating_mul(STRIP_COLUMNS);
+            (left, self.columns.saturating_sub(left).min(STRIP_COLUMNS).next_multiple_of(PATCH_SIDE))
+        };
+        let mut vectors = Vectors::blank(run(index).1);
         // A lane's first word of each unit that it is to fetch starts as absent.
         let firsts = lanes::per_lane(|lane| {
             let (pair, first) = lane_place(lane);
+            let ((left, columns), pair) =
+                (run(index.saturating_add(pair >> pairs.trailing_zeros())), pair & (pairs - 1));
             let rest = select_unpredictable(pair * 2 < self.rows, columns.saturating_sub(first), 0);
             vectors.each_part(|column, words| {
                 words.at_mut(lane)[0] = select_unpredictable(column < rest, ABSENT, 0)
@@ -176,7 +227,7 @@ impl<T: Float> Relay<T> {
             self.words.offset(patch.wrapping_mul(pitch).wrapping_add(unit(pair * 2, first)))
         });
         retry(group, move || {
-            let waits = lanes::per_lane(|lane| {
+            let highest = lanes::per_lane(|lane| {
                 let (pitch, mut highest) = (warp::opaque(pitch), 0);
                 vectors.each_part(|column, words| {
                     let address = firsts.at(lane) + u64::from(column / PATCH_SIDE * 4) * u64::from(pitch);
@@ -185,12 +236,19 @@ impl<T: Float> Relay<T> {
                     unsafe { global::load_four_relaxed(words[0] == ABSENT, address, words) };
                 });
                 vectors.each_part(|_, words| highest = highest.max(words.at(lane)[0]));
-                highest == ABSENT
+                highest
             });
-            // The warps go round together, so that they can agree to abort. Only after a vote does ptxas see that all lanes take the same way.
-            if lanes::agreed(lanes::all_warps(lanes::ballot(waits) == 0)) { Ok(vectors) } else { Err(Sent) }
+            all_sent(highest).map(|()| vectors)
         })
     }
+}
+
+/// From the highest first word of each lane's units.
+#[inline]
+fn all_sent(highest: Lanes<u32>) -> Result<(), Sent> {
+    let waits = lanes::per_lane(|lane| *highest.at(lane) == ABSENT);
+    // The warps go round together, so that they can agree to abort. Only after a vote does ptxas see that all lanes take the same way.
+    if lanes::agreed(lanes::all_warps(lanes::ballot(waits) == 0)) { Ok(()) } else { Err(Sent) }
 }
 
 /// All patches have been sent. Another attempt is as quick as any test of that.

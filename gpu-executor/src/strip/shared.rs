@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 
 use seq_macro::seq;
 
-use gpu_executor::pipe::{Contents, Filling, Source};
+use gpu_executor::pipe::{AnyBits, Contents, Filling, Source};
 use gpu_executor::raw::{LANES, Lane, Lanes, RawMatrix, block, copy, shared, tma, warp};
 use gpu_executor::task::{Place, Size};
 use gpu_executor::{Float, Matrix, Message, Warp};
@@ -23,6 +23,14 @@ const PITCH: u32 = STRIP_COLUMNS * 2;
 pub struct StripMatrix<T>(Matrix<T>);
 
 impl<T: Float> StripMatrix<T> {
+    /// For a warp that reads a matrix in strips as well as in tiles.
+    pub fn new(_: Warp, matrix: Matrix<T>) -> Self {
+        let strips = Self(matrix);
+        // SAFETY: a warp calls this. The matrix may have come in a request.
+        unsafe { strips.arrive(true) };
+        strips
+    }
+
     /// How many rows it has.
     pub fn rows(self) -> u32 {
         self.0.rows()
@@ -104,6 +112,9 @@ unsafe impl<T: Float> Contents for Strip<T> {
         Self { address: place.tiles, size: place.words, kind: PhantomData }
     }
 }
+
+// SAFETY: whatever its words say was copied, a lane reads only the strip's own bytes.
+unsafe impl<T: Float> AnyBits for Strip<T> {}
 
 /// One row of a strip, from some column on.
 #[derive(Clone, Copy)]

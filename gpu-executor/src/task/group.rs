@@ -74,6 +74,14 @@ pub trait Group: Copy + Span + 'static {
         arch::per_lane(|_| value)
     }
 
+    /// The same value, as one that the compilers have not seen. It takes an instruction for each word.
+    ///
+    /// They work out all that they can ahead of a task's loops. In a long task that crowds out the registers which a warp's
+    /// lanes share, and a loader then takes four times the instructions for each copy. What follows from this value stays where it is written.
+    fn afresh<T: Message + Copy>(self, value: T) -> T {
+        arch::afresh(value)
+    }
+
     /// Whether `values` is true in every lane.
     fn all(self, values: Lanes<bool>) -> bool {
         all(Self::WARPS, arch::ballot(values) == u32::MAX)

@@ -30,7 +30,7 @@ macro_rules! constructors {
             }
 
             #[doc = concat!("The same role for `N` ", $name, "s, each of which takes its own item of `shares`:")]
-            /// an array of [`Share`](crate::Share)s or of `u32`s, or a tuple of such arrays.
+            /// an array of [`Share`](crate::Share)s, of `Option`s of those or of `u32`s, or a tuple of such arrays.
             pub fn roles<const N: usize, S: Shares<Self>, W: Work>(
                 shares: impl OneEach<N, Item = S> + 'static,
                 work: impl FnOnce(Self, S::Taken) -> W + Copy + 'static,

@@ -269,6 +269,15 @@ impl<G> Shares<G> for () {
     fn take(self, _: Private) {}
 }
 
+/// So that only some of several roles can be given a share.
+impl<G, S: Shares<G>> Shares<G> for Option<S> {
+    type Taken = Option<S::Taken>;
+
+    fn take(self, private: Private) -> Self::Taken {
+        self.map(|shares| shares.take(private))
+    }
+}
+
 /// So that each of several roles can be given a number.
 impl<G> Shares<G> for u32 {
     type Taken = Self;

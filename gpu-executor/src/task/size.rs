@@ -1,9 +1,9 @@
 //! The limit on a role's futures.
 //!
 //! They live in each lane's registers or local memory, and the driver reserves local memory for every
-//! thread that the GPU can hold: a gigabyte at this limit, on an H100.
+//! thread that the GPU can hold: two gigabytes at this limit, on an H100.
 
-const LIMIT: usize = 4096;
+const LIMIT: usize = 8192;
 
 /// Fails the build, with the size, if futures of `bytes` are too large.
 ///

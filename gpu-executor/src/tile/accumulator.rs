@@ -2,6 +2,8 @@
 
 use core::marker::PhantomData;
 
+use gpu_executor_macros::task;
+
 use super::issue::{self, Reading};
 use super::layout::RegistersOf;
 use super::{Columns, Operand, RegisterTile, Width, exact, quadrants};
@@ -59,6 +61,37 @@ where
     /// Waits for the last multiply, and gives the sums.
     pub fn finish(self) -> RegisterTile<N, T::Wide> {
         RegisterTile::of_sums(self.into_sums())
+    }
+}
+
+impl<T: Float, const N: u32, Both, Own> Accumulator<T, N, (Both, Own)>
+where
+    Columns<N>: Width,
+{
+    /// Two [`mma`](Self::mma)s that share a stage: one with `both` and `first`, and one with `both` and what `second` gives. `operands` is told
+    /// which it is for. That suits operands whose stages differ in depth.
+    ///
+    /// If `second` gives `None` so does this, and only the first has been added. Cancelling it may leave that so too.
+    #[task]
+    pub async fn mma_twice<const K: u32>(
+        &mut self,
+        (both, first): (Both, Own),
+        second: impl Task<Output = Option<Own>>,
+        operands: impl for<'a> Fn(&'a Both, &'a Own, u32) -> (View<'a, T, 64, K>, View<'a, T, N, K>),
+    ) -> Option<()> {
+        const { assert!(T::BYTES == 2 && K.is_multiple_of(16), "it sums over a multiple of 16 `bf16` or `f16`") };
+        let (a, b) = operands(&both, &first, 0);
+        issue::shared::<_, T, N, K, _, _, false>(a, b)(&mut self.sums, false);
+        wgmma::wait::<1>();
+        let (both, own) = self.reading.0.insert((both, first));
+        settled().await;
+        let second = second.await?;
+        let (a, b) = operands(both, &second, 1);
+        issue::shared::<_, T, N, K, _, _, false>(a, b)(&mut self.sums, false);
+        wgmma::wait::<1>();
+        *own = second;
+        settled().await;
+        Some(())
     }
 }
 

@@ -19,6 +19,7 @@ mod rows;
 mod runs;
 mod scan;
 mod store;
+mod warp;
 
 pub use accumulator::Accumulator;
 pub use deferred::Deferred;

@@ -10,7 +10,6 @@
 pub mod paged;
 mod problem;
 mod roles;
-mod softmax;
 
 pub use problem::{QUERIES, Weighting};
 use roles::Claimed;

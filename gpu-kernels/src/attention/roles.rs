@@ -8,7 +8,7 @@ use gpu_executor::{
 };
 
 use super::problem::{QUERIES, Sight, Weighting};
-use super::softmax::Softmax;
+use crate::softmax::Softmax;
 
 pub type Claimed<T, const D: u32> = Value<(ClaimedTile<T, D>, Sight)>;
 type To<S> = Sender<S, Warp>;

@@ -1,66 +1,110 @@
-//! A decoder of the Llama family as one resident kernel, with `bf16` weights and `f32` sums.
+//! A language model as one resident kernel, with continuous batching on the device.
 //!
-//! A request is a whole **generation**, which all blocks serve together. It goes in **passes** over the weights: for up
-//! to eight tokens of the prompt at a time, and then for each token that it has sampled. A pass is a list of **steps**,
-//! each the product of one matrix with the tokens' vectors, of which every block computes its share.
+//! The last block runs the [`scheduler`]: a task for each sequence, and a batcher that says who is in each **step**. All blocks
+//! then run that step through the layers. It is a [`prefill`] of some pages of prompts, or a [`decode`] of one token for each of up to 32
+//! sequences.
 //!
 //! ```text
-//! host <--tokens-- serve --passes--> compute --patches--> relay --vectors--> every block's compute
-//!                          load --strips--/
+//! host --requests--> accept --spawn--> sequence x 64 --tokens--> host
+//!                                         |      ^
+//!                                  commands      lengths
+//!                                         v      |
+//!                                          batcher --steps--> every block's load --stages--> compute x 2
 //! ```
 //!
-//! Weights depend on nothing, so the loader runs ahead across steps, layers and passes. A step's vectors come through a
-//! relay, as in the streaming MLP. Attention waits on a counter for the keys and values, and blocks meet at another
-//! after each pass.
+//! The order of every sum is fixed by the model's shape and a token's position. So a sequence's tokens do not depend on its neighbours.
 
-mod attend;
+mod books;
 mod cache;
-mod compute;
-mod problem;
-mod residual;
-mod rows;
+mod decode;
+mod load;
+mod model;
+mod prefill;
 mod sample;
-mod serve;
+mod sampler;
+mod scheduler;
 mod step;
 
-use problem::Passes;
-pub use problem::{Generation, MAX_HEAD_SIZE, MAX_STOPS, PASS_TOKENS, Sampler, Sizes, Weights, Workspace};
-pub use sample::ballot_of;
+pub use books::{Books, Extents, Generation, MAX_STOPS, SEATS};
+pub use model::{MAX_HEAD_SIZE, PAGE, PANEL, Phase, Sizes, Weights, Workspace};
+pub use sampler::Sampler;
+pub use scheduler::SEQUENCES;
+pub use step::{BATCH, SIGNALS};
 
 use gpu_executor::strip::Dots;
-use gpu_executor::{Group, Pipe, Requests, Roles, Share, Value, Warp, Warpgroup, bf16, kernel};
+use gpu_executor::{
+    Counters, Group, Pipe, Pool, Receiver, Requests, Roles, Share, Warp, Warpgroup, Worker, kernel, task,
+};
 
-use crate::strips::Strips;
+use decode::{PATCHES, Peaks, Scratch};
+use model::Model;
+use scheduler::{Batcher, Scheduler, Sequence, Signals};
+use step::{Meeting, Room, Signal, Stages, Step};
 
-type Memory = (
-    Pipe<Passes, 1, Warp, Warpgroup>,
-    Pipe<Value<bool>, 2, Warp, Warp>,
-    Pipe<Value<()>, 1, Warpgroup, Warp>,
-    Share<Dots>,
-    Share<attend::Partials>,
-);
+/// Each of three workers runs so many sequences.
+const SLOTS: usize = SEQUENCES.div_ceil(3) as usize;
 
-/// Streams each generation's tokens. A request must go to all blocks.
-#[kernel(STAGES = [6, 2])]
+/// Streams each generation's tokens. It is to be served with `Serving::scheduled`.
+#[kernel(STAGES = [6, 2], warp_registers = 56)]
 pub fn llama<const STAGES: u32>(
     #[requests] requests: Share<Requests<Generation, u32>>,
     sizes: Sizes,
     weights: Weights,
     workspace: Workspace,
-    #[shared] strips: Strips<bf16, STAGES>,
-    #[shared] (passes, heads, ends, dots, partials): Memory,
+    books: Books,
+    lengths: Counters,
+    #[shared] stages: Pipe<Room, STAGES, Warp, Warpgroup, 2>,
+    #[shared] steps: Pipe<Step, 1, Warp, Warpgroup, 2>,
+    #[shared] scratch: ([Share<Dots<PATCHES>>; 2], [Share<Peaks>; 2]),
+    #[shared] pool: Pool<Sequence, 3, 3, 4>,
+    #[shared] signals: Signals,
 ) -> impl Roles {
-    let ([strip], [pass], [head], [end]) =
-        (strips.receivers, passes.receivers, heads.receivers, ends.receivers);
+    let model = Model { sizes, weights, workspace, books, stages: STAGES };
+    let (scheduler, [a, b, c]) = (Scheduler::new(books, lengths, signals), pool.spawners);
     (
-        Warp::role(move |warp| {
-            let pipes = warp.take((passes.sender, heads.sender, end));
-            serve::serve(warp, warp.take(requests), (weights.turns, workspace.counters.at(0)), pipes)
-        }),
-        Warp::role(move |warp| step::load(warp, sizes, weights.matrices, warp.take((head, strips.sender)))),
-        Warpgroup::role(move |group| {
-            let pipes = group.take((pass, strip, ends.sender));
-            compute::compute(group, (sizes, weights, workspace), pipes, group.take((dots, partials)))
-        }),
+        Warp::role(move |warp| load::load(warp, model, warp.take((steps.sender, stages.sender)))),
+        Warp::roles(
+            (pool.workers, ([Some((requests, (a, b, c))), None, None], [0, 1, 2])),
+            move |warp, (worker, (own, index)): (Worker<_>, (Option<_>, _))| {
+                let accept = scheduler.accept(
+                    warp,
+                    own.map(|(requests, spawners): (_, (_, _, _))| (requests, spawners.into())),
+                );
+                let batch = scheduler.batch(warp, (index == 1).then(|| Batcher::new(warp, &model)));
+                (
+                    accept,
+                    batch,
+                    worker.serve::<SLOTS, _, _>(move |_, sequence| scheduler.serve(warp, sequence)),
+                )
+            },
+        ),
+        Warpgroup::roles(
+            ((steps.receivers, stages.receivers), scratch),
+            move |group, (pipes, (dots, peaks))| compute(group, model, pipes, Scratch { dots, peaks }),
+        ),
     )
+}
+
+#[task]
+async fn compute(
+    group: Warpgroup,
+    model: Model,
+    (mut steps, mut stages): (Receiver<Step, Warpgroup>, Stages),
+    mut scratch: Scratch,
+) -> Option<()> {
+    let [mut phases, mut records, mut logits] =
+        [Signal::Phases, Signal::Records, Signal::Logits].map(|signal| Meeting::new(model.signal(signal)));
+    while let Some(step) = steps.recv().await {
+        if step.0.get().is_prefill {
+            prefill::prefill(group, &model.afresh(), &step, &mut stages, &mut phases).await?;
+        } else {
+            decode::decode(group, &model.afresh(), &step, (&mut stages, &mut scratch), &mut records).await?;
+            logits.arrive(group);
+            logits.wait(group).await;
+            decode::clear(group, &model.afresh(), &step);
+            sample::sample(group, &model.afresh(), &step, &mut logits).await;
+        }
+        model.signal(Signal::Done).add(group, 1);
+    }
+    Some(())
 }

@@ -1,97 +1,123 @@
-//! The steps of a pass, and the loader that reads their weights.
+//! A step, and how its blocks keep together.
 
-use core::ops::Range;
+use gpu_executor::raw::warp::opaque;
+use gpu_executor::{
+    AnyStage, Counter, Group, Lanes, Plain, Receiver, SharedArray, Task, Tile, Value, Warp, Warpgroup, bf16,
+    task,
+};
 
-use gpu_executor::strip::{Dots, Patch, STRIP_COLUMNS, Strip, StripMatrix};
-use gpu_executor::{Group, List, Receiver, Sender, Value, Warp, bf16, task};
+use super::model::Model;
 
-use super::Sizes;
-use crate::strips;
+/// A step has at most so many entries.
+pub const BATCH: u32 = 32;
 
-/// One matrix, and what follows its product.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Step {
-    /// RoPE and attention.
-    Qkv,
-    /// The sum with the residual. Both attention's output and the down projection are of this kind.
-    Add,
-    /// SiLU.
-    GateUp,
-    /// Sampling.
-    Head,
+/// In a decode, one sequence's token. In a prefill, one page of its prompt.
+#[derive(Clone, Copy, Default, Plain)]
+pub struct Entry {
+    pub seat: u32,
+    /// That of the token, or the page's first.
+    pub position: u32,
+    /// The page that has that position.
+    pub page: u32,
+    /// The token, or how many the page has.
+    pub tokens: u32,
 }
 
-impl Sizes {
-    /// Those of all vectors that a pass sends.
-    pub fn relay_columns(self) -> u64 {
-        let layer = 4 * self.hidden + self.heads * self.head_size + self.inner.next_multiple_of(16);
-        u64::from(self.layers) * u64::from(layer) + u64::from(2 * self.hidden)
-    }
-
-    pub(super) fn steps(self, samples: bool) -> Range<u32> {
-        0..self.layers * 4 + u32::from(samples)
-    }
-
-    pub(super) fn step(self, index: u32) -> Step {
-        match index % 4 {
-            _ if index == self.layers * 4 => Step::Head,
-            0 => Step::Qkv,
-            2 => Step::GateUp,
-            _ => Step::Add,
-        }
-    }
-
-    pub(super) fn qkv(self) -> u32 {
-        (self.heads + 2 * self.kv_heads) * self.head_size
-    }
+#[derive(Clone, Copy, Plain)]
+pub struct Header {
+    /// How many entries it has.
+    pub count: u32,
+    pub is_prefill: bool,
+    /// Whether any sequence samples with top-k, top-p or min-p.
+    pub has_filters: bool,
+    /// Those of decode attention, in each layer.
+    pub jobs: u32,
 }
 
-impl Step {
-    /// The columns of the vectors that it sends to the next.
-    pub fn sends(self, sizes: Sizes) -> u32 {
-        match self {
-            Self::Qkv => sizes.heads * sizes.head_size,
-            Self::Add => 2 * sizes.hidden,
-            Self::GateUp => sizes.inner,
-            Self::Head => 0,
-        }
-    }
+/// As the loader hands it to the warpgroups.
+pub type Step = (Value<Header>, SharedArray<Entry, BATCH, Warp>);
 
-    /// This block's batches of the patches of its product.
-    pub fn batches(self, group: impl Group, sizes: Sizes) -> impl Iterator<Item = Range<u32>> {
-        // A patch of the gate goes with one of the up projection. The residual is fetched for one patch at a time.
-        let (outputs, together, most) = match self {
-            Self::Qkv => (sizes.qkv(), 1, Dots::PATCHES),
-            Self::Add => (sizes.hidden, 1, 1),
-            Self::GateUp => (sizes.inner, 2, Dots::PATCHES),
-            Self::Head => (sizes.vocabulary, 1, Dots::PATCHES),
-        };
-        let Range { start, end } = Patch::share(group, outputs);
-        strips::in_batches(start * together..end * together, most)
-    }
-}
+/// A stage holds a strip of weights or four boxes of TMA.
+pub type Room = AnyStage<{ 32 << 10 }>;
+pub type Boxes = Tile<bf16, 256, 64>;
+pub type Stages = Receiver<Room, Warpgroup>;
 
-/// Reads the weights over and over. All that it needs to hear of a pass is whether that has the head.
+/// Lets so many stages pass, which only the other warpgroup reads.
 #[task]
-pub async fn load(
-    warp: Warp,
-    sizes: Sizes,
-    matrices: List<StripMatrix<bf16>>,
-    (mut heads, mut pipe): (Receiver<Value<bool>, Warp>, Sender<Strip<bf16>, Warp>),
-) -> Option<()> {
-    loop {
-        for index in sizes.steps(true) {
-            let (step, matrix) = (sizes.step(index), matrices.get(warp, index)?);
-            if step == Step::Head && !heads.recv_value().await? {
-                break;
-            }
-            // The relay's loads queue behind strips. Two wide ones under way are enough to fill the bus.
-            let under_way = (step != Step::Head && matrix.columns() > STRIP_COLUMNS / 2).then_some(2);
-            for batch in step.batches(warp, sizes) {
-                for k in 0..matrix.columns().div_ceil(STRIP_COLUMNS) {
-                    strips::send_matrix(&mut pipe, matrix, (batch.clone(), k), under_way).await?;
-                }
-            }
-        }
+pub async fn skip(stages: &mut Stages, count: u32) -> Option<()> {
+    for _ in 0..count {
+        stages.recv().await?;
+    }
+    Some(())
+}
+
+/// What each counter counts.
+#[derive(Clone, Copy)]
+pub enum Signal {
+    /// The steps that the batcher has written.
+    Published,
+    /// The warpgroups that have ended a step.
+    Done,
+    /// Those that have ended a phase of a prefill.
+    Phases,
+    /// The jobs of decode attention that have left their records.
+    Records,
+    /// The warpgroups that have written their logits, or voted.
+    Logits,
+}
+
+/// Each counter has a line of the cache to itself.
+const APART: u32 = 32;
+/// How many counters that takes.
+pub const SIGNALS: u32 = 5 * APART;
+
+impl Model {
+    pub fn signal(&self, signal: Signal) -> Counter {
+        self.workspace.signals.at(signal as u32 * APART)
+    }
+}
+
+/// Each lane's index, for the same reason as [`Model::afresh`].
+pub fn lanes(group: Warpgroup) -> Lanes<u32> {
+    group.lanes().map(|lane| opaque(lane) % Warpgroup::LANES)
+}
+
+/// How many warpgroups the grid has.
+pub fn crew(group: impl Group) -> u32 {
+    2 * group.blocks()
+}
+
+/// A warpgroup's number among them. The second of each block come first, since they have no tokens in a small batch.
+pub fn rank(group: Warpgroup) -> u32 {
+    (2 - group.index()) * group.blocks() - 1 - group.block()
+}
+
+/// A counter, and the count at which all have come that are expected so far. Nobody may come again before that.
+pub struct Meeting {
+    counter: Counter,
+    expected: u32,
+}
+
+impl Meeting {
+    pub fn new(counter: Counter) -> Self {
+        Self { counter, expected: 0 }
+    }
+
+    pub fn expect(&mut self, count: u32) {
+        self.expected = self.expected.wrapping_add(count);
+    }
+
+    pub fn add(&self, group: Warpgroup, count: u32) {
+        self.counter.add(group, count);
+    }
+
+    /// Where every warpgroup does.
+    pub fn arrive(&mut self, group: Warpgroup) {
+        self.add(group, 1);
+        self.expect(crew(group));
+    }
+
+    pub fn wait<G: Group>(&self, group: G) -> impl Task<Output = ()> + use<G> {
+        self.counter.reached(group, self.expected)
     }
 }

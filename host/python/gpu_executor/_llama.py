@@ -40,9 +40,10 @@ class Stream(Generic[Item]):
 
 
 class Llama:
-    """A model of the Llama family, whose whole generation loop runs on the GPU.
+    """A Llama, Mistral or Qwen model, which batches and generates on the GPU.
 
-    `model` is a folder as `transformers` saves it, or a name on Hugging Face. The other arguments are as for `Mlp`.
+    `model` is a folder as `transformers` saves it, or a name on Hugging Face. `cache_tokens` is the size of the KV cache.
+    The other arguments are as for `Mlp`.
     """
 
     def __init__(
@@ -53,8 +54,10 @@ class Llama:
         blocks: int | None = None,
         idle: float | None = None,
         longest_stay: float | None = None,
+        cache_tokens: int | None = None,
     ) -> None:
-        self._native = _native.Llama(model, None if device is None else str(device), (blocks, idle, longest_stay, None))
+        settings = (blocks, idle, longest_stay, None)
+        self._native = _native.Llama(model, None if device is None else str(device), settings, cache_tokens)
 
     def encode(self, prompt: str | Chat) -> list[int]:
         """The tokens of raw text, or of a chat's messages, each with a "role" and a "content"."""
@@ -71,6 +74,10 @@ class Llama:
         temperature: float = 0.0,
         seed: int | None = None,
         stops: Sequence[int] | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
     ) -> Stream[str]: ...
 
     @overload
@@ -82,6 +89,10 @@ class Llama:
         temperature: float = 0.0,
         seed: int | None = None,
         stops: Sequence[int] | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
     ) -> Stream[int]: ...
 
     def generate(
@@ -92,14 +103,20 @@ class Llama:
         temperature: float = 0.0,
         seed: int | None = None,
         stops: Sequence[int] | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
     ) -> Stream[Any]:
         """Streams what follows a prompt: pieces of text for text or a chat, and tokens for tokens.
 
-        At a `temperature` of 0 each token is the likeliest. It ends with one of the `stops`, by default the model's own.
+        At a `temperature` of 0 each token is the likeliest. It ends with one of the `stops`.
+        Those, the filters and the penalty are by default the model's own.
         """
         is_chat = not isinstance(prompt, str) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
         decodes = is_chat or isinstance(prompt, str)
-        options = (max_tokens, temperature, secrets.randbits(64) if seed is None else seed, stops, is_chat)
+        filters = (top_k, top_p, min_p, repetition_penalty)
+        options = (max_tokens, temperature, secrets.randbits(64) if seed is None else seed, stops, is_chat, filters)
         items = self._native.generate(self.encode(prompt) if decodes else list(prompt), options, decodes)
         if decodes:
             return Stream(filter(None, map(bytes.decode, items)))

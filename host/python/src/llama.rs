@@ -18,14 +18,23 @@ pub struct Llama {
     home: Home,
 }
 
-/// The most tokens, the temperature, the seed, the stops if they are not the model's, and whether a chat's end is one too.
+/// The most tokens, the temperature, the seed, the stops if they are not the model's, whether a chat's end is one too, and the filters.
 #[derive(FromPyObject)]
-struct Options(usize, f32, u64, Option<Vec<u32>>, bool);
+struct Options(usize, f32, u64, Option<Vec<u32>>, bool, Filters);
+
+/// Top-k, top-p, min-p and the penalty.
+type Filters = (Option<u32>, Option<f32>, Option<f32>, Option<f32>);
 
 #[pymethods]
 impl Llama {
     #[new]
-    fn new(py: Python, path: PathBuf, device: Option<&str>, settings: Settings) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        path: PathBuf,
+        device: Option<&str>,
+        settings: Settings,
+        cache_tokens: Option<usize>,
+    ) -> PyResult<Self> {
         let (device, mut serving) = (open_own(py, Place::named(py, device)?)?, settings.serving()?);
         // One thread runs all simulated blocks, so more of them would only wait for each other.
         if device.is_simulated() && serving.block_limit().is_none() {
@@ -33,6 +42,7 @@ impl Llama {
         }
         let (model, tokenizer) =
             load(py, move || Ok((LlamaModel::load_with_progress(&path)?, Tokenizer::load(&path))))?;
+        let model = cache_tokens.into_iter().fold(model, LlamaModel::cache_tokens);
         let llama = wait(py, gpu_models::Llama::start_with(&device, &model, serving))?.map_err(raise)?;
         Ok(Self { llama: Arc::new(llama), tokenizer: tokenizer.map(Arc::new), home: Home::new(device) })
     }
@@ -53,12 +63,16 @@ impl Llama {
 
     /// Gives the bytes of each token, or if it `decodes` those of each piece of text.
     fn generate(&self, py: Python, prompt: Vec<u32>, options: Options, decodes: bool) -> PyResult<Items> {
-        let Options(most, temperature, seed, stops, is_chat) = options;
+        let Options(most, temperature, seed, stops, is_chat, (top_k, top_p, min_p, penalty)) = options;
         let (llama, tokenizer) =
             (self.llama.clone(), decodes.then(|| self.tokenizer.clone()).transpose().map_err(raise)?);
         let options = stops
             .into_iter()
             .fold(GenerateOptions::new(most).temperature(temperature).seed(seed), GenerateOptions::stops);
+        let options = top_k.into_iter().fold(options, GenerateOptions::top_k);
+        let options = top_p.into_iter().fold(options, GenerateOptions::top_p);
+        let options = min_p.into_iter().fold(options, GenerateOptions::min_p);
+        let options = penalty.into_iter().fold(options, GenerateOptions::repetition_penalty);
         let options =
             options.also_stops(self.tokenizer.iter().filter(|_| is_chat).filter_map(|own| own.chat_end()));
         // Nothing runs until it is polled, and a bad prompt is refused now.

@@ -54,6 +54,11 @@ impl<T: Element> Encode<Exchange<T>> for &mut ExchangeBuffer<T> {
         if self.is_spent() {
             return invalid("this exchange has been used 2^32 - 1 times: make a new one");
         }
+        if matches!(&encoder.purpose, Purpose::Request(payloads) if payloads.is_replayed) {
+            return invalid(
+                "a request to a kernel that schedules for itself cannot have an exchange: pass that to the kernel",
+            );
+        }
         self.generation += 1;
         encoder.couples_blocks = true;
         if !matches!(encoder.purpose, Purpose::Launch | Purpose::Request(_)) {

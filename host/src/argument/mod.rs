@@ -47,7 +47,7 @@ use crate::{Buffer, Result};
 /// | `Output<T>`, `Totals<T>` | A buffer that is owned or borrowed mutably, or a mutable window |
 /// | `Tensor<T>`, `TensorOutput<T>` | A [`TensorView`](crate::TensorView), which for an output is mutable |
 /// | `Slice<T>`, `&[T]`, `*const T` | A buffer that is owned, borrowed or in an `Arc` |
-/// | `Slice<T>` | Also an `Option` of a borrowed buffer, where `None` has no elements |
+/// | `Slice<T>`, `Atomics<T>` | Also an `Option` of a borrowed buffer, where `None` has no elements |
 /// | `DisjointSlice<T>`, `Atomics<T>`, `Counters`, `*mut T` | A buffer that is owned or borrowed mutably |
 /// | `DisjointTiles<T>` | A [`Partition`](crate::Partition) |
 /// | `Slice<T>`, in a request | Also `&[T]` or `Vec<T>`, as a payload |
@@ -111,6 +111,8 @@ pub(crate) struct Payloads<'a> {
     pub left: usize,
     /// Where each lies. That is kept until the request has been sent.
     pub written: Vec<(Arc<Allocation>, Range<usize>)>,
+    /// Whether the same words may be sent again, after a pause.
+    pub is_replayed: bool,
 }
 
 impl<'a> Encoder<'a> {

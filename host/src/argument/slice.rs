@@ -68,6 +68,15 @@ impl<T: Scalar> Encode<Slice<T>> for Option<&Buffer<T>> {
     }
 }
 
+impl<T: Atomic> Encode<Atomics<T>> for Option<&mut Buffer<T>> {
+    fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
+        match self {
+            Some(buffer) => buffer.put_slice(encoder, true),
+            None => Encode::<Slice<T>>::encode(&mut None::<&Buffer<T>>, encoder),
+        }
+    }
+}
+
 impl Encode<Counters> for &mut Buffer<u32> {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
         let RawSlice { rows, columns, .. } = self.raw_slice()?;

@@ -170,6 +170,9 @@ pub trait Driver: Any + Send + Sync {
     /// They must be device memory that nothing else uses meanwhile.
     unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()>;
 
+    /// The bytes of device memory that could still be allocated.
+    fn free_bytes(&self) -> Result<u64>;
+
     /// Hands freed device memory back to the system.
     fn release_unused(&self) -> Result<()>;
 

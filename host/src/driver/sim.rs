@@ -144,6 +144,10 @@ impl Driver for Sim {
         Ok(())
     }
 
+    fn free_bytes(&self) -> Result<u64> {
+        Ok(self.settings.memory_bytes - self.state.allocated.load(Ordering::Relaxed))
+    }
+
     fn release_unused(&self) -> Result<()> {
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Kernels that stay on the GPU and are called like a service.
 
 mod handle;
+mod kept;
 mod line;
 mod payloads;
 mod pool;
@@ -78,21 +79,31 @@ impl Device {
                 "`{name}` cannot be resident on {blocks} blocks: all must run at once, so 1 to {most}"
             ));
         }
-        if (payload as u64).saturating_mul((blocks * abi::Rings::SLOTS).into()) > MAX_PAYLOAD_BYTES {
+        if let Some(requests) =
+            serving.scheduled.filter(|requests| !(1..=abi::Rings::MAX_SLOTS).contains(requests))
+        {
+            return invalid(format!(
+                "a kernel can schedule 1 to {} requests, not {requests}",
+                abi::Rings::MAX_SLOTS
+            ));
+        }
+        let (rings, scheduled) = serving.scheduled.map_or((blocks, 0), |requests| (1, requests));
+        let slots = rings * abi::Rings::of::<Q, A>(0, scheduled).slots();
+        if (payload as u64).saturating_mul(slots.into()) > MAX_PAYLOAD_BYTES {
             return invalid(format!(
                 "payloads of {payload} bytes on {blocks} blocks would pin over 4 GiB: pass buffers instead"
             ));
         }
-        let layout = abi::Rings::of::<Q, A>(payload.div_ceil(4) as u32);
+        let layout = abi::Rings::of::<Q, A>(payload.div_ceil(4) as u32, scheduled);
         let mut memory = runtime
             .heap
-            .allocate((blocks * layout.words()) as usize * 4, Place::Mapped)
+            .allocate((rings * layout.words()) as usize * 4, Place::Mapped)
             .map_err(|error| runtime.explain(error))?;
         memory.clear();
         let memory = Allocation::new(memory);
         let own = encoder.words.len();
-        encoder.put_words(&memory, blocks * layout.words(), true)?;
-        encoder.put(layout.payload);
+        encoder.put_words(&memory, rings * layout.words(), true)?;
+        encoder.put((layout.payload, scheduled));
         encoder.words.rotate_left(own);
         // It answers before its own outcome is known, so that of its arguments must be known first.
         for access in encoder.accesses.iter().filter(|access| access.doubt().is_some()) {
@@ -100,9 +111,9 @@ impl Device {
         }
 
         runtime.load(&runtime.debugger.equip(image, &mut Vec::new())).await?;
-        let rings = Rings::new(memory, layout, blocks, name).holding(serving.unread_items);
+        let rings = Rings::new(memory, layout, rings, name).holding(serving.unread_items);
         // SAFETY: the words are the rings and then a `P`, and the encoder noted all that they name.
-        let service = unsafe { Service::start(runtime, (image, serving.on(self)), encoder, rings) }?;
+        let service = unsafe { Service::start(runtime, (image, blocks, serving.on(self)), encoder, rings) }?;
         Ok(Resident {
             handle: Handle { runtime: runtime.clone(), service, waiting: Arc::default() },
             _arguments: Box::new(arguments),
@@ -114,7 +125,7 @@ impl Device {
 impl<Q: Message, A: Answer> Resident<Q, A> {
     /// How many blocks it runs on.
     pub fn blocks(&self) -> u32 {
-        self.handle.service.rings.blocks()
+        self.handle.service.blocks
     }
 
     /// Sends a request to the least loaded block, and waits for the answer. Streamed items are skipped.

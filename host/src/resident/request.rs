@@ -147,19 +147,30 @@ impl<'a> Request<'a> {
     ) -> Result<Option<End>> {
         let (runtime, rings) = (&self.handle.runtime, &service.rings);
         let room = |bytes| service.payload_room(runtime, seats.first, bytes);
-        let payloads = Payloads { room: &room, left: service.payload_bytes(), written: Vec::new() };
+        let payloads = Payloads {
+            room: &room,
+            left: service.payload_bytes(),
+            written: Vec::new(),
+            is_replayed: rings.resumes(),
+        };
         let mut encoder = Encoder::new(runtime, Purpose::Request(payloads));
         body.encode(&mut encoder)?;
         let Encoder { words, accesses, purpose, .. } = encoder;
         let writes = service.writes || accesses.iter().any(|access| access.writes);
         let message = Message { body: &words, progress: self.progress.unwrap_or(0), writes };
         let send = || rings.send(seats, call, message);
+        let Purpose::Request(Payloads { written, .. }) = purpose else {
+            unreachable!("it was made for a request")
+        };
+        let keep = |accesses| {
+            if rings.resumes() {
+                service.kept.add(call, accesses, written.iter().map(|(chunk, _)| chunk.clone()).collect());
+            }
+        };
         if accesses.is_empty() && send() {
+            keep(accesses);
             // The device takes two microseconds to ask for the payload, in which a lone caller has nothing to do.
-            if let Purpose::Request(Payloads { written, .. }) = purpose
-                && !written.is_empty()
-                && rings.load() == 1
-            {
+            if !written.is_empty() && rings.load() == 1 {
                 written.iter().for_each(|(chunk, bytes)| chunk.memory.share(bytes.clone()));
                 // The next one will go behind it, where no cache has been.
                 let (first, (chunk, last)) = (written[0].1.start, &written[written.len() - 1]);
@@ -169,12 +180,19 @@ impl<'a> Request<'a> {
         }
 
         let mut order = runtime.order();
+        if let Some(earlier) = service.kept.conflict(&accesses) {
+            return Ok(Some(End::Call(earlier)));
+        }
         if let Some(earlier) = accesses.iter().flat_map(Access::conflicts).next() {
             runtime.recall(&earlier);
             return Ok(Some(End::Mark(earlier)));
         }
         accesses.iter().try_for_each(Access::check)?;
-        service.visit(runtime, &mut order, &accesses, send)
+        let earlier = service.visit(runtime, &mut order, &accesses, send)?;
+        if earlier.is_none() {
+            keep(accesses);
+        }
+        Ok(earlier)
     }
 }
 

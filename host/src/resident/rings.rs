@@ -7,6 +7,8 @@
 //! request. A request is sent to all its blocks, or the word to all blocks, under the locks of all those rings,
 //! taken in order. So each request is either ahead of that word in every ring, and is served in this stay, or
 //! finds the rings closed and is not sent.
+//!
+//! Where the kernel schedules for itself, a request that it pauses stays sent. It is written again when the ring next opens.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -53,15 +55,23 @@ struct Ring {
     /// The number of the next request.
     head: u32,
     /// A bit for each slot that is not free.
-    busy: u32,
+    busy: u128,
     /// The call in each slot that is sent, and whether this block leads its team.
-    sent: [Option<(Arc<Call>, bool)>; Layout::SLOTS as usize],
+    sent: Vec<Option<(Arc<Call>, bool)>>,
+    /// The slot and the words of each request that would be resumed, the oldest first.
+    bodies: Vec<(u32, Vec<u32>)>,
+    /// A bit for each of those that waits for it.
+    paused: u128,
     /// The tag and length of the last answer that came to each slot with no fence. Past that the tags are zero.
-    quick: [(u32, u32); Layout::SLOTS as usize],
+    quick: Vec<(u32, u32)>,
     counts: Counts,
 }
 
 impl Ring {
+    fn new(slots: usize) -> Self {
+        Self { head: FIRST, sent: vec![None; slots], quick: vec![(0, 0); slots], ..Self::default() }
+    }
+
     fn next_tag(&self, slot: u32) -> u32 {
         self.quick[slot as usize].0 % 2 + 1
     }
@@ -104,7 +114,7 @@ impl<M: Mapped> Rings<M> {
             layout,
             kernel,
             items: slot::ITEMS as usize,
-            rings: (0..blocks).map(|_| Apart(Mutex::new(Ring { head: FIRST, ..Ring::default() }))).collect(),
+            rings: (0..blocks).map(|_| Apart(Mutex::new(Ring::new(layout.slots() as usize)))).collect(),
             loads: (0..blocks).map(|_| AtomicU8::new(0)).collect(),
             open: AtomicBool::new(false),
         };
@@ -126,6 +136,21 @@ impl<M: Mapped> Rings<M> {
         self.open.load(Relaxed)
     }
 
+    /// Whether it sends paused requests again by itself.
+    pub fn resumes(&self) -> bool {
+        self.layout.scheduled > 0
+    }
+
+    /// Whether any waits for that.
+    pub fn has_paused(&self) -> bool {
+        self.resumes() && lock(&self.rings[0].0).paused != 0
+    }
+
+    /// The slots that calls to one block can take.
+    fn single_slots(&self) -> u32 {
+        self.layout.slots() - if self.resumes() { 0 } else { FOR_TEAMS }
+    }
+
     /// How many slots are not free.
     pub fn load(&self) -> u32 {
         self.loads.iter().map(|load| u32::from(load.load(Relaxed))).sum()
@@ -133,10 +158,7 @@ impl<M: Mapped> Rings<M> {
 
     /// How many more calls to one block there is room for.
     pub fn room(&self) -> u32 {
-        self.loads
-            .iter()
-            .map(|load| (Layout::SLOTS - FOR_TEAMS).saturating_sub(load.load(Relaxed).into()))
-            .sum()
+        self.loads.iter().map(|load| self.single_slots().saturating_sub(load.load(Relaxed).into())).sum()
     }
 
     pub fn counts(&self) -> Counts {
@@ -163,7 +185,7 @@ impl<M: Mapped> Rings<M> {
                 break;
             }
         }
-        let most = if size == 1 { Layout::SLOTS - FOR_TEAMS } else { Layout::SLOTS };
+        let most = if size == 1 { self.single_slots() } else { self.layout.slots() };
         if size == 1 && best.0 >= most {
             best.1 = (0..teams).min_by_key(|&block| self.loads[block as usize].load(Relaxed)).unwrap_or(0);
         }
@@ -180,10 +202,7 @@ impl<M: Mapped> Rings<M> {
             seats.slots.push(slot);
         }
         for (block, slot) in seats.iter() {
-            let start = self.slot(block, slot);
-            for word in [slot::NOTICE, slot::TAKEN, slot::OUTCOME, slot::PUSHED] {
-                self.memory.word(start + word).store(0, Relaxed);
-            }
+            self.clear(block, slot);
         }
         Some(seats)
     }
@@ -206,18 +225,27 @@ impl<M: Mapped> Rings<M> {
             self.memory.word(self.slot(block, slot) + slot::PROGRESS).store(progress, Relaxed);
             self.write(block, ring, Header { slot, rank, size, tag }.pack(), body);
             ring.sent[slot as usize] = Some((call.clone(), rank == 0));
+            ring.bodies.extend(self.resumes().then(|| (slot, body.to_vec())));
         }
         rings[0].counts.sent += 1;
         rings[0].counts.in_flight += 1;
         true
     }
 
-    /// Has every block start at its ring's head. Only while the kernel is away.
+    /// Has every block start at its ring's head, with the requests that were paused. Only while the kernel is away.
     pub fn open(&self) {
-        let rings = self.lock_all();
-        for (block, ring) in (0..).zip(&rings) {
+        let mut rings = self.lock_all();
+        for (block, ring) in (0..).zip(&mut rings) {
+            let bodies = std::mem::take(&mut ring.bodies);
             self.word(block, Layout::CURSOR).store(ring.head, Relaxed);
             self.word(block, Layout::HEAD).store(ring.head, Relaxed);
+            self.word(block, Layout::RESUMED).store(bodies.len() as u32, Relaxed);
+            for &(slot, ref body) in &bodies {
+                self.clear(block, slot);
+                self.write(block, ring, Header { slot, rank: 0, size: 1, tag: 0 }.pack(), body);
+            }
+            ring.counts.sent += bodies.len() as u64;
+            (ring.bodies, ring.paused) = (bodies, 0);
         }
         self.open.store(true, Relaxed);
     }
@@ -230,7 +258,7 @@ impl<M: Mapped> Rings<M> {
             if was_open {
                 self.write(block, ring, 0, &[]);
             }
-            for slot in (0..Layout::SLOTS).filter(|&slot| hurry && ring.sent[slot as usize].is_some()) {
+            for slot in (0..self.layout.slots()).filter(|&slot| hurry && ring.sent[slot as usize].is_some()) {
                 self.notify(block, slot, slot::LEAVING);
             }
         }
@@ -243,6 +271,9 @@ impl<M: Mapped> Rings<M> {
             ring.counts.cancelled += u64::from(block == seats.first);
             if ring.sent[slot as usize].as_ref().is_some_and(|(sent, _)| Arc::ptr_eq(sent, call)) {
                 self.notify(block, slot, slot::CANCELLED);
+                if ring.paused & 1 << slot != 0 {
+                    self.finish(block, &mut ring, slot, || Outcome::Ended);
+                }
             }
         }
     }
@@ -258,18 +289,18 @@ impl<M: Mapped> Rings<M> {
     pub fn collect_all(&self) {
         for block in (0..self.blocks()).filter(|&block| self.loads[block as usize].load(Relaxed) > 0) {
             let mut ring = lock(&self.rings[block as usize].0);
-            (0..Layout::SLOTS).for_each(|slot| _ = self.collect_slot(block, &mut ring, slot));
+            (0..self.layout.slots()).for_each(|slot| _ = self.collect_slot(block, &mut ring, slot));
         }
     }
 
-    /// Closes the rings of a kernel that has ended, and fails what it has not answered.
-    pub fn abandon(&self, error: &Error) {
+    /// Closes the rings of a kernel that has ended, and fails what it has not answered. If it `has_left` as it should, what it has paused is kept.
+    pub fn abandon(&self, error: &Error, has_left: bool) {
         let mut rings = self.lock_all();
         self.open.store(false, Relaxed);
         for (block, ring) in (0..).zip(&mut rings) {
-            for slot in 0..Layout::SLOTS {
+            for slot in 0..self.layout.slots() {
                 self.collect_slot(block, ring, slot);
-                if ring.sent[slot as usize].is_some() {
+                if ring.sent[slot as usize].is_some() && !(has_left && ring.paused & 1 << slot != 0) {
                     // It may have been stopped in the middle of an answer.
                     self.clear_quick(block, slot, 0..slot::QUICK_LEN);
                     self.finish(block, ring, slot, || Outcome::Failed(error.clone()));
@@ -299,7 +330,7 @@ impl<M: Mapped> Rings<M> {
                     |index| words(layout.item(taken.wrapping_add(index)), layout.answer_len()).collect();
                 let most = match outcome {
                     0 if self.is_open() => self.items,
-                    0 => self.items.max(ITEMS_WHILE_LEAVING),
+                    0 if !self.resumes() => self.items.max(ITEMS_WHILE_LEAVING),
                     _ => usize::MAX,
                 };
                 count = call.offer((0..count).map(item), most) as u32;
@@ -323,6 +354,22 @@ impl<M: Mapped> Rings<M> {
             return 1;
         }
         let first = word(slot::BODY).load(Relaxed);
+        if outcome == slot::PAUSED && self.resumes() && word(slot::NOTICE).load(Relaxed) != slot::CANCELLED {
+            // It goes on unpolled, so nothing else would bound what the host holds.
+            let most = self.items.max(ITEMS_WHILE_LEAVING);
+            if call.items_held() > most {
+                let reason =
+                    format!("over {most} items of its stream were left unread: see `Serving::unread_items`");
+                self.finish(block, ring, slot, || {
+                    Outcome::Failed(Error::Failed { kernel: self.kernel, reason })
+                });
+                return 1;
+            }
+            word(slot::PROGRESS).store(first, Relaxed);
+            word(slot::OUTCOME).store(0, Relaxed);
+            ring.paused |= 1 << slot;
+            return 0;
+        }
         self.finish(block, ring, slot, || match outcome {
             slot::ANSWERED => {
                 let payload = words(layout.answer_payload(), first.div_ceil(4).min(layout.payload));
@@ -343,8 +390,17 @@ impl<M: Mapped> Rings<M> {
         if let Some((call, leads)) = ring.sent[slot as usize].take() {
             let outcome = outcome();
             self.set_busy(block, ring, slot, false);
+            ring.bodies.retain(|body| body.0 != slot);
+            ring.paused &= !(1 << slot);
             ring.counts.in_flight -= u64::from(leads);
             call.finish(leads, outcome);
+        }
+    }
+
+    /// Readies a slot that the device does not have.
+    fn clear(&self, block: u32, slot: u32) {
+        for word in [slot::NOTICE, slot::TAKEN, slot::OUTCOME, slot::PUSHED] {
+            self.memory.word(self.slot(block, slot) + word).store(0, Relaxed);
         }
     }
 
@@ -355,7 +411,7 @@ impl<M: Mapped> Rings<M> {
     }
 
     fn set_busy(&self, block: u32, ring: &mut Ring, slot: u32, busy: bool) {
-        ring.busy = ring.busy & !(1 << slot) | u32::from(busy) << slot;
+        ring.busy = ring.busy & !(1 << slot) | u128::from(busy) << slot;
         self.loads[block as usize].store(ring.busy.count_ones() as u8, Relaxed);
     }
 

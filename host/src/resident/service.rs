@@ -15,6 +15,7 @@ use gpu_executor::Message;
 use gpu_executor::abi::Image;
 use gpu_executor_sim::Lent;
 
+use super::kept::Kept;
 use super::line::Line;
 use super::payloads::{Chunks, Room};
 use super::rings::{Mapped, Rings};
@@ -32,6 +33,8 @@ use crate::{Error, Result, Serving};
 const DOZING: Duration = Duration::from_millis(100);
 /// How soon the reactor looks again at one that is to return.
 const RENEWING: Duration = Duration::from_micros(50);
+/// For so long after a stay's time is up it does not sleep at all, if requests wait for the next. A sleep would last as long as a launch takes.
+const HURRYING: Duration = Duration::from_millis(10);
 /// A kernel leaves early once it alone keeps this much memory of dropped buffers, counting a page for each.
 const MAX_KEPT_BYTES: usize = 64 << 20;
 
@@ -43,6 +46,7 @@ static SANITIZED: LazyLock<bool> =
 pub struct Service {
     runtime: Weak<Runtime>,
     image: Image,
+    pub(super) blocks: u32,
     arguments: Vec<u32>,
     accesses: Vec<Access>,
     resets: Vec<(Arc<Allocation>, u8)>,
@@ -52,6 +56,7 @@ pub struct Service {
     stream: Arc<StreamState>,
     pub(super) rings: Rings<Arc<Allocation>>,
     chunks: Chunks,
+    pub(super) kept: Kept,
     pub(super) line: Line,
     /// Once set, every call fails with it.
     panic: OnceLock<Error>,
@@ -70,8 +75,12 @@ struct State {
     stay: Option<Stay>,
     /// Its last stay was ended only by its length.
     is_wanted: bool,
+    /// A caller waits to begin the next stay. If stays are over as they begin, that is its only way in.
+    is_promised: bool,
     /// Its handle has been dropped.
     is_dropped: bool,
+    /// The device's count of aborts, when the last stay began.
+    aborts: u64,
     /// The chunks of payloads that a stay has been sent, or may be.
     chunks: Vec<Arc<Allocation>>,
 }
@@ -105,13 +114,15 @@ impl Service {
     /// The encoder's words must be the kernel's arguments, with `rings` as its requests.
     pub(super) unsafe fn start(
         runtime: &Arc<Runtime>,
-        (image, limits): (Image, Serving),
+        (image, blocks, limits): (Image, u32, Serving),
         Encoder { words, accesses, resets, .. }: Encoder,
         rings: Rings<Arc<Allocation>>,
     ) -> Result<Arc<Self>> {
         let service = Arc::new(Self {
             runtime: Arc::downgrade(runtime),
             image,
+            blocks,
+            kept: Kept::default(),
             arguments: words,
             writes: accesses
                 .iter()
@@ -145,7 +156,11 @@ impl Service {
         let mut state = lock(&self.state);
         state.is_wanted = false;
         self.close(false);
-        state.stay.as_ref().map(|stay| End::Mark(stay.end.clone()))
+        state
+            .stay
+            .as_ref()
+            .map(|stay| End::Mark(stay.end.clone()))
+            .or_else(|| self.kept.unfinished().map(End::Call))
     }
 
     /// For a caller, who so hears of a panic.
@@ -175,8 +190,9 @@ impl Service {
     }
 
     pub(super) fn forget(&self) {
-        self.dismiss();
+        // First, so that no stay begins for a paused request after the last has been closed.
         lock(&self.state).is_dropped = true;
+        self.dismiss();
         self.keeper.notify_one();
     }
 
@@ -191,7 +207,8 @@ impl Service {
     ) -> Result<Option<End>> {
         self.settle(runtime.healthy().err().as_ref());
         let allocations = runtime.heap.allocations();
-        if let Some(stay) = &mut lock(&self.state).stay {
+        if let State { stay: Some(stay), is_promised, .. } = &mut *lock(&self.state) {
+            *is_promised = self.limits.stay().is_zero();
             if *SANITIZED && stay.allocations != allocations {
                 self.close(true);
             }
@@ -212,8 +229,8 @@ impl Service {
         request: Option<(&[Access], &dyn Fn() -> bool)>,
     ) -> Result<Option<End>> {
         self.healthy()?;
-        let (blocks, allocations) = (self.rings.blocks(), runtime.heap.allocations());
-        let mut own = self.accesses.clone();
+        let (blocks, allocations) = (self.blocks, runtime.heap.allocations());
+        let mut own = [self.accesses.clone(), self.kept.accesses()].concat();
         let image = runtime.debugger.equip(self.image, &mut own);
         let guest: Arc<dyn Guest> = self.clone();
         let work = Work {
@@ -229,7 +246,10 @@ impl Service {
         let control = runtime.control()?;
         // From here on it is locked, so whoever has it leave either prevents this stay or finds it.
         let mut state = lock(&self.state);
-        let Some((accesses, send)) = request.or(state.is_wanted.then_some((&[], &|| true))) else {
+        if std::mem::replace(&mut state.aborts, runtime.aborts()) != state.aborts {
+            self.rings.abandon(&runtime.abort_error(), false);
+        }
+        let Some((accesses, send)) = request.or(self.is_wanted(&state).then_some((&[], &|| true))) else {
             return Ok(None);
         };
         let outcome = Outcome::new(&self.audience, Some(control.clone()), Vec::new());
@@ -274,7 +294,7 @@ impl Service {
         // SAFETY: promised when the service was made, and each reset is among its accesses.
         let start = unsafe { start(&self.resets, launch) };
         if let Err(error) = order.enqueue(runtime, (&end, &outcome), work, start) {
-            self.rings.abandon(&error);
+            self.rings.abandon(&error, false);
         }
         // Under the lock, or the keeper could miss it.
         let state = lock(&self.state);
@@ -284,17 +304,26 @@ impl Service {
         Ok(None)
     }
 
-    /// Has the stream tell when the stay ends, and begins the next if that is wanted and takes nobody's room.
+    fn is_wanted(&self, state: &State) -> bool {
+        state.is_wanted || (!state.is_dropped && self.rings.has_paused())
+    }
+
+    /// Has the stream tell when the stay ends, and begins the next if that is wanted. Only for paused requests does it take anybody's room.
     fn renew(self: &Arc<Self>, runtime: &Arc<Runtime>) {
-        let is_due =
-            |state: &State| state.stay.as_ref().map_or(state.is_wanted, |stay| !stay.end.is_signalled());
+        let is_due = |state: &State| {
+            state.stay.as_ref().map_or(self.is_wanted(state), |stay| !stay.end.is_signalled())
+        };
         let Some(mut order) = is_due(&lock(&self.state)).then(|| runtime.try_order()).flatten() else {
             return;
         };
         // If either call fails the device is lost, which the next caller hears.
-        if lock(&self.state).stay.is_none() {
-            if order.processors_taken() + self.rings.blocks() <= runtime.heap.driver.processors() {
-                let _ = self.launch(runtime, &mut order, None);
+        let is_free = |state: &mut State| state.stay.is_none() && !std::mem::take(&mut state.is_promised);
+        if is_free(&mut lock(&self.state)) {
+            let fits = order.processors_taken() + self.blocks <= runtime.heap.driver.processors();
+            if (fits || self.rings.has_paused())
+                && let Err(error) = self.launch(runtime, &mut order, None)
+            {
+                self.rings.abandon(&error, false);
             }
             let mut state = lock(&self.state);
             state.is_wanted &= state.stay.is_some();
@@ -401,18 +430,22 @@ impl Guest for Service {
         if self.rings.counts().in_flight > 0 && self.has_failed() {
             self.audience.hear();
         }
-        self.rings.abandon(&fault.cloned().or(failure).unwrap_or(Error::Unanswered(self.name())));
+        let failure = fault.cloned().or(failure);
+        let has_left = failure.is_none();
+        self.rings.abandon(&failure.unwrap_or(Error::Unanswered(self.name())), has_left);
         // It has let go when the lock is next had. A free calls the driver, so that comes after.
         let mut unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
         // Any other is some block's current chunk, or has a payload that is still to be sent.
         let used = state.chunks.extract_if(.., |chunk| Arc::strong_count(chunk) == 1);
         unused.extend(used.filter_map(Arc::into_inner));
         drop((state, unused));
+        self.kept.prune();
     }
 
     fn tend(self: Arc<Self>) -> Option<Duration> {
         self.renew(&self.runtime.upgrade()?);
         self.rings.collect_all();
+        self.kept.prune();
         self.line.advance(self.rings.room());
         let state = lock(&self.state);
         let kept =
@@ -420,12 +453,19 @@ impl Guest for Service {
         // After a panic, blocks that are busy would never look for the abort.
         if kept.map(|held| held.memory.bytes().max(4096)).sum::<usize>() > MAX_KEPT_BYTES
             || state.stay.as_ref().is_some_and(|stay| stay.control.abort_level() != 0)
+            || (self.is_present() && self.rings.has_paused())
         {
             self.close(true);
         }
+        let is_busy = self.rings.resumes() && self.rings.counts().in_flight > 0;
+        let is_just_over = |stay: &Stay| {
+            stay.start.elapsed().checked_sub(self.limits.stay()).is_some_and(|over| over < HURRYING)
+        };
         match &state.stay {
+            Some(stay) if is_busy && is_just_over(stay) => Some(Duration::ZERO),
             _ if !self.line.is_empty() => Some(URGENT),
-            None => state.is_wanted.then_some(RENEWING),
+            None => self.is_wanted(&state).then_some(RENEWING),
+            Some(_) if is_busy => Some(RENEWING),
             Some(stay) if !stay.end.is_signalled() => Some(RENEWING),
             Some(stay) if self.is_present() => {
                 Some(self.limits.stay().saturating_sub(stay.start.elapsed()).clamp(RENEWING, DOZING))

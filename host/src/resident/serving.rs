@@ -26,6 +26,7 @@ pub struct Serving {
     longest_stay: Option<Duration>,
     pub(crate) payload_bytes: usize,
     pub(crate) unread_items: usize,
+    pub(crate) scheduled: Option<u32>,
 }
 
 impl Serving {
@@ -37,6 +38,7 @@ impl Serving {
             longest_stay: None,
             payload_bytes: 4096,
             unread_items: 16,
+            scheduled: None,
         }
     }
 
@@ -90,6 +92,16 @@ impl Serving {
     /// default, and never less.
     pub fn unread_items(self, unread_items: usize) -> Self {
         Self { unread_items, ..self }
+    }
+
+    /// For a kernel that schedules its own work. All requests go to its last block, which has the least of a [`share`](gpu_executor::Group::share),
+    /// and that takes so many at once, up to 128. The other blocks get `None` from `recv`.
+    ///
+    /// A request that is paused keeps its place and its buffers. It comes back at the start of the next stay, whether or not its caller
+    /// is polled, and that stay follows at once. A stream fails once over 65,536 of its items are unread, or over [`unread_items`](Self::unread_items) if that is more.
+    #[doc(alias = "continuous batching")]
+    pub fn scheduled(self, requests: u32) -> Self {
+        Self { scheduled: Some(requests), ..self }
     }
 }
 

@@ -73,6 +73,10 @@ impl Call {
         })
     }
 
+    pub fn items_held(&self) -> usize {
+        lock(&self.state).items.len()
+    }
+
     pub fn items_offered(&self) -> u64 {
         lock(&self.state).offered
     }

@@ -112,7 +112,7 @@ impl<T: Clone> Reactor<T> {
                 drop(state);
                 drop(watched);
                 state = lock(&self.state);
-            } else if !state.hurry && pause.is_some() {
+            } else if !state.hurry && pause.is_some_and(|pause| !pause.is_zero()) {
                 let pause = pause.map(|pause| if state.poked { pause.min(RELAXED) } else { pause });
                 state.dozing = pause > Some(RELAXED);
                 state = sleep(&self.bell, state, pause);

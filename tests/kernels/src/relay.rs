@@ -1,8 +1,9 @@
-//! A relay in a state machine.
+//! Relays in state machines.
 
 use gpu_executor::strip::{ByPatches, Dots, PATCH_SIDE, Patch, Relay, Strip, StripMatrix};
 use gpu_executor::{
-    Group, Output, Pipe, Receiver, Roles, Row, Sender, Share, Slice, Warp, Warpgroup, f16, kernel, task,
+    Atomics, Group, Matrix, Output, Pipe, Receiver, Roles, Row, Sender, Share, Slice, Warp, Warpgroup, f16,
+    kernel, task,
 };
 
 type Inputs = (Row<64>, Strip<f16>);
@@ -48,4 +49,47 @@ pub fn gathers(
         Warp::role(move |warp| (load(warp, (x, a), warp.take(pipe.sender)),)),
         Warpgroup::role(move |group| (pass(group, relay, y, group.take((receiver, dots))),)),
     )
+}
+
+#[task]
+async fn stack(
+    group: Warpgroup,
+    (x, height): (Matrix<f32>, u32),
+    relay: Relay<f16>,
+    (last, squares): (Atomics<f32>, Atomics<f32>),
+    mut dots: Dots<1>,
+) {
+    let x = group.afresh(x);
+    // Some of the units lie outside.
+    for left in (0..x.columns() + 64).step_by(64) {
+        relay.scatter(group.lanes().map(|lane| {
+            let (row, column) = (lane / 16 * 2, left + lane % 16 * 4);
+            Some((
+                row,
+                column,
+                [0, 1].map(|down| [0, 1, 2, 3].map(|right| x.get(row + down, column + right))),
+            ))
+        }));
+    }
+    let units =
+        relay.gather(group, group.lanes().map(|lane| [Some((lane * 2, x.columns() - 1)), None])).await;
+    last.scatter_fours(group.lanes().zip(units).map(|(lane, [[upper, _], _])| Some((lane, upper))));
+    dots.add_squares(&relay.recv_stacked(group, 0, height).await);
+    let sums = dots.finish().squares().lanes();
+    squares.scatter(
+        Patch::places(group).zip(sums).map(|((row, column), [sum, _])| (column == 0).then_some((row, sum))),
+    );
+}
+
+/// Sends `x` by units. `last` gets the last of those in each even row, and `squares` those of each vector of a stack of this `height`.
+#[kernel]
+pub fn stacks(
+    x: Matrix<f32>,
+    height: u32,
+    relay: Relay<f16>,
+    last: Atomics<f32>,
+    squares: Atomics<f32>,
+    #[shared] dots: Share<Dots<1>>,
+) -> impl Roles {
+    Warpgroup::role(move |group| (stack(group, (x, height), relay, (last, squares), group.take(dots)),))
 }

@@ -188,3 +188,17 @@ def test_llama_streams_what_transformers_gives(device, data):
     next(llama.generate([1], max_tokens=100, stops=[]))
     with pytest.raises(ValueError, match="the prompt holds token 9999"):
         llama.generate([9999])
+
+
+def test_llama_takes_filters_and_the_size_of_its_cache(device, data):
+    llama = gpu_executor.Llama(data / "llama/tiny", device=device, cache_tokens=64)
+
+    def tokens(**options):
+        return list(llama.generate([1, 2], max_tokens=6, stops=[], seed=1, **options))
+
+    assert tokens(temperature=50.0) != tokens()
+    for only_the_best in [{"top_k": 1}, {"top_p": 0.0}, {"min_p": 1.0}]:
+        assert tokens(temperature=50.0, **only_the_best) == tokens()
+    assert set(tokens(repetition_penalty=1e-6)) <= {1, 2, tokens()[0]} != set(tokens())
+    with pytest.raises(ValueError, match="can never fit"):
+        llama.generate([1, 2], max_tokens=100)

@@ -367,6 +367,21 @@ fn learning_which_warp_or_block_runs_a_kernels_body() {
 }
 
 #[test]
+fn blocks_of_a_view_that_starts_between_them() {
+    refuses(
+        "#[kernel] pub fn example(#[shared] pipe: Pipe<Tile<bf16, 64, 64, ColumnMajor>, 1, Warp, Warp>) -> impl Roles {
+            let [receiver] = pipe.receivers;
+            Warp::role(move |warp| (async move {
+                let tile = warp.take(receiver).recv().await.unwrap();
+                tile.rows::<HERE>(0).t().load_blocks(warp.splat((63, 0)), false);
+            },))
+        }",
+        "64",
+        &[("1", "a multiple of 8 columns")],
+    );
+}
+
+#[test]
 fn a_size_of_shared_memory_that_wraps_around() {
     refuses(
         "#[kernel] pub fn example(#[shared] _: HERE) -> impl Roles { Warp::role(|_| (async {},)) }",

@@ -5,6 +5,7 @@ mod bytes;
 mod calls;
 mod ends;
 pub mod leave;
+mod undefined;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -53,6 +54,7 @@ fn extract(kernel: &Function, all: &Module, by_name: &Items) -> Result<Kernel> {
     let mut module =
         Module { target: "sm_90a".into(), items: [declaration].into_iter().chain(items).collect() };
 
+    module.functions_mut().try_for_each(undefined::rewrite)?;
     let asks_index = |statement: &Statement| statement.mark("thread").is_some();
     if note.threads > 0 && module.functions().flat_map(Function::statements).any(asks_index) {
         return Err(Error(format!(

@@ -7,6 +7,11 @@ use crate::machine;
 use crate::race::{Space, Use};
 use gpu_executor_abi::{Among, Format, Update, Word};
 
+pub unsafe fn add_if(condition: bool, address: u64, value: u32) {
+    // SAFETY: the caller's promise.
+    unsafe { update_if(condition, Among::Device, Word::U32, Update::Add, address, value.into()) };
+}
+
 pub unsafe fn update_if(
     condition: bool,
     among: Among,

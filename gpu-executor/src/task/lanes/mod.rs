@@ -32,7 +32,7 @@ impl<T: LaneValue> Lanes<T> {
     where
         T: Message,
     {
-        arch::shuffle(self, arch::per_lane(|lane| lane.index() ^ mask))
+        arch::butterfly(self, mask)
     }
 }
 

@@ -7,9 +7,11 @@
 use super::Answer;
 use crate::Message;
 
-/// The memory of one block: two words, then the entries, then the slots.
+/// The memory of one block: three words, then the entries, then the slots.
 #[derive(Clone, Copy, Debug)]
 pub struct Rings {
+    /// If the kernel schedules for itself, how many requests it takes at once. Only its last block then has a ring. Otherwise 0.
+    pub scheduled: u32,
     entry_len: u32,
     answer_len: u32,
     /// The room for an answer's payload.
@@ -22,31 +24,41 @@ const LINE: u32 = 16;
 const BURST: u32 = 32;
 
 impl Rings {
-    pub const ENTRIES: u32 = 32;
-    pub const SLOTS: u32 = 16;
+    pub const MAX_SLOTS: u32 = 128;
     /// The number of the first request of this stay.
     pub const CURSOR: u32 = 0;
     /// The number of the next request that the host will write.
     pub const HEAD: u32 = 1;
+    /// How many of this stay's first requests were paused in the last.
+    pub const RESUMED: u32 = 2;
     /// An entry's first words each share 64 bits with the request's number plus one, and are written last.
     /// So one trip over the bus both finds a request and, if it is short, fetches it.
     pub const TAGGED: u32 = LINE / 2;
 
-    pub const fn of<Q: Message, A: Answer>(payload: u32) -> Self {
+    pub const fn of<Q: Message, A: Answer>(payload: u32, scheduled: u32) -> Self {
         Self {
+            scheduled,
             entry_len: (Self::TAGGED + 1 + Q::WORDS).next_multiple_of(LINE),
             answer_len: A::WORDS,
             payload: if A::PAYLOAD { payload.next_multiple_of(BURST) } else { 0 },
         }
     }
 
+    pub const fn slots(self) -> u32 {
+        if self.scheduled == 0 { 16 } else { self.scheduled }
+    }
+
+    const fn entries(self) -> u32 {
+        2 << (self.slots() | 1).ilog2()
+    }
+
     pub const fn words(self) -> u32 {
-        self.slot(Self::SLOTS)
+        self.slot(self.slots())
     }
 
     /// The entry of a request. Its first word is a [`Header`], and the rest are the request's.
     pub const fn entry(self, number: u32) -> u32 {
-        BURST + number % Self::ENTRIES * self.entry_len
+        BURST + (number & (self.entries() - 1)) * self.entry_len
     }
 
     /// Where a word lies in its entry.
@@ -55,7 +67,7 @@ impl Rings {
     }
 
     pub const fn slot(self, slot: u32) -> u32 {
-        BURST + Self::ENTRIES * self.entry_len + slot * self.slot_len()
+        BURST + self.entries() * self.entry_len + slot * self.slot_len()
     }
 
     /// In a slot: where a streamed item lies.
@@ -98,11 +110,11 @@ pub struct Header {
 
 impl Header {
     pub const fn pack(self) -> u32 {
-        self.slot | self.tag << 4 | self.rank << 6 | self.size << 16
+        self.slot | self.tag << 8 | self.rank << 10 | self.size << 20
     }
 
     pub const fn unpack(word: u32) -> Self {
-        Self { slot: word % Rings::SLOTS, tag: word >> 4 & 3, rank: (word & 0xffff) >> 6, size: word >> 16 }
+        Self { slot: word & 0xff, tag: word >> 8 & 3, rank: word >> 10 & 0x3ff, size: word >> 20 }
     }
 }
 

@@ -21,11 +21,12 @@ use crate::{Message, Plain, Share, Task, Warp};
 /// The requests `Q` that the host sends to this block, each of which is answered with an `A`.
 ///
 /// A kernel with a `#[requests]` parameter of type `Share<Requests<Q, A>>` is resident. A block has up to 15
-/// requests at once, and may answer them in any order.
+/// requests at once, and may answer them in any order. Under the host's `Serving::scheduled` the last block gets all, and the others none.
 pub struct Requests<Q, A> {
     rings: Words,
     /// The words of a payload.
     payload: u32,
+    scheduled: u32,
     kinds: PhantomData<(Q, A, Warp)>,
 }
 
@@ -56,14 +57,23 @@ impl<Q: Message, A: Answer> Requests<Q, A> {
     /// Gives `None` when the kernel is to leave: answer or pause what is in hand, and return. The host starts
     /// the kernel again, from the top, when it has another request.
     pub fn recv(&mut self) -> impl Task<Output = Option<Request<Q, A>>> {
-        let (rings, payload) = (self.rings, self.payload);
+        let (rings, payload, scheduled) = (self.rings, self.payload, self.scheduled);
         wait::retry::<Warp, _, _, _>(
             || Kind::Request,
-            move || Self::try_recv(rings, Rings::of::<Q, A>(payload)),
+            move || Self::try_recv(rings, Rings::of::<Q, A>(payload, scheduled)),
         )
     }
 
+    /// Under `Serving::scheduled`, how many requests of the last stay come first in this one, in their old order. They are all that it had
+    /// [paused](Reply::pause), but for those that have been cancelled since. There are none after a stay that was aborted.
+    pub fn resumed(&self) -> u32 {
+        arch::uniform(self.rings.peek(Rings::RESUMED))
+    }
+
     fn try_recv(rings: Words, layout: Rings) -> Result<Option<Request<Q, A>>, (AtLeast<true>, Never)> {
+        if rings.len() == 0 {
+            return Ok(None);
+        }
         let number = shared::load(header::request_cursor());
         let (entry, next) = (layout.entry(number), number.wrapping_add(1));
         let pairs = arch::per_lane(|lane| rings.acquire_pair(entry + lane.index() % Rings::TAGGED * 2));
@@ -101,22 +111,25 @@ unsafe impl<Q: Message, A: Answer> Owned for Requests<Q, A> {
     type Group = Warp;
 
     unsafe fn open(&mut self, _: Self::Group) {
-        let words = Rings::of::<Q, A>(self.payload).words();
-        self.rings = self.rings.slice(arch::block() * words, words);
+        let words = Rings::of::<Q, A>(self.payload, self.scheduled).words();
+        self.rings = match self.scheduled {
+            0 => self.rings.slice(arch::block() * words, words),
+            _ => self.rings.slice(0, if arch::block() + 1 == arch::blocks() { words } else { 0 }),
+        };
         shared::store(header::request_cursor(), arch::uniform(self.rings.peek(Rings::CURSOR)));
     }
 }
 
-// SAFETY: the host encodes the rings of all blocks and the payload's size, which an unopened share holds.
+// SAFETY: the host encodes the rings of all blocks and their two sizes, which an unopened share holds.
 unsafe impl<Q: Message, A: Answer> Message for Share<Requests<Q, A>> {
     type Wire = Self;
-    const WORDS: u32 = <(Words, u32)>::WORDS;
+    const WORDS: u32 = <(Words, u32, u32)>::WORDS;
     const COPY: bool = false;
     const FINGERPRINT: u64 = message::fingerprint("Requests", &[Q::FINGERPRINT, A::FINGERPRINT]);
 
     fn encode(&self, put: &mut impl FnMut(u32)) {
-        let Requests { rings, payload, .. } = *self.unopened();
-        (rings, payload).encode(put);
+        let Requests { rings, payload, scheduled, .. } = *self.unopened();
+        (rings, payload, scheduled).encode(put);
     }
 
     unsafe fn decode(next: &mut impl FnMut() -> u32) -> Self {
@@ -127,7 +140,7 @@ unsafe impl<Q: Message, A: Answer> Message for Share<Requests<Q, A>> {
             )
         };
         // SAFETY: the caller's promise.
-        let (rings, payload) = unsafe { Message::decode(next) };
-        Self::new(Requests { rings, payload, kinds: PhantomData })
+        let (rings, payload, scheduled) = unsafe { Message::decode(next) };
+        Self::new(Requests { rings, payload, scheduled, kinds: PhantomData })
     }
 }

@@ -28,7 +28,7 @@ pub struct Reply<A: Answer> {
 }
 
 impl<A: Answer> Reply<A> {
-    const RINGS: Rings = Rings::of::<(), A>(0);
+    const RINGS: Rings = Rings::of::<(), A>(0, 0);
 
     pub(super) fn new(slot: Words, tag: u32) -> Self {
         Self { slot, pushed: 0, tag, kind: PhantomData }
@@ -63,6 +63,11 @@ impl<A: Answer> Reply<A> {
     /// That can be so from the start of every stay, so make some progress first.
     pub fn should_pause(&self, group: impl Group) -> bool {
         self.read(group, slot::NOTICE) != 0
+    }
+
+    /// Waits until it [should pause](Self::should_pause). To [`select`](crate::future::select) work against.
+    pub fn interrupted<G: Group>(&self, _: G) -> impl Task<Output = ()> {
+        wait::until::<G, _, _>(|| Kind::Cancellation, reached(self.slot, slot::NOTICE, slot::LEAVING), |_| ())
     }
 
     /// Hands the request back, so that the kernel can leave. The host sends it again, with this `progress`.

@@ -272,7 +272,7 @@ impl Inboxes {
             let mut best = arch::per_lane(|_| (0, 0));
             for first in self.rows() {
                 best = arch::per_lane(|lane| {
-                    let place = first + lane.index();
+                    let place = (first + lane.index()) & last;
                     let state = shared::load_relaxed_if(true, self.state(self.record(worker, place)));
                     let rank = match prefer {
                         Prefer::Deepest => state >> DEPTH_SHIFT,
@@ -340,11 +340,13 @@ impl Inboxes {
 
     /// The first place of each run of 32.
     fn rows(self) -> impl Iterator<Item = u32> {
-        (0..self.places() / LANES).map(|row| row * LANES)
+        (0..self.places().div_ceil(LANES)).map(|row| row * LANES)
     }
 
     fn passing(self, worker: u32, first: u32, filter: Filter) -> u32 {
-        let state = |place| shared::load_relaxed_if(true, self.state(self.record(worker, place)));
-        arch::ballot(arch::per_lane(|lane| filter.passes(state(first + lane.index()))))
+        let state =
+            |place| shared::load_relaxed_if(true, self.state(self.record(worker, place % self.places())));
+        let lanes = u32::MAX >> LANES.saturating_sub(self.places());
+        arch::ballot(arch::per_lane(|lane| filter.passes(state(first + lane.index())))) & lanes
     }
 }

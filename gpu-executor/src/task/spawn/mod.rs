@@ -74,7 +74,10 @@ unsafe impl<J: Job, const WORKERS: usize, const SPAWNERS: usize, const PLACES: u
 {
     const SIZE: Size = {
         assert!(WORKERS >= 1 && WORKERS <= 32, "a pool has 1 to 32 workers");
-        assert!(matches!(PLACES, 32 | 64 | 128 | 256), "an inbox has 32, 64, 128 or 256 places");
+        assert!(
+            PLACES.is_power_of_two() && PLACES <= 256,
+            "the places of an inbox are a power of two, up to 256"
+        );
         Inboxes::new(Place::START, WORKERS as u32, PLACES).size::<J>()
     };
     const DROPS: bool = core::mem::needs_drop::<J>();

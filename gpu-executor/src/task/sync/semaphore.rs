@@ -11,12 +11,12 @@ use crate::task::queue::Never;
 use crate::task::{Place, Size, wait};
 use crate::{Group, Shared, Task};
 
-/// The permits, the next ticket, the ticket at the front, and a mask of the gone ones from there on.
-type State = Monitor<4>;
+/// The permits, the next ticket, the ticket at the front, and two words of a mask of the gone ones from there on.
+type State = Monitor<5>;
 
 /// A count of permits, which starts at `PERMITS`.
 ///
-/// Up to 32 waiting tasks are served first come, first served. More wait for a place in that line.
+/// Up to 64 waiting tasks are served first come, first served. More wait for a place in that line.
 #[derive(Clone, Copy)]
 pub struct Semaphore<const PERMITS: u32>(State);
 
@@ -29,7 +29,7 @@ unsafe impl<const PERMITS: u32> Shared for Semaphore<PERMITS> {
     }
 
     fn init(place: Place) {
-        State::at(place).init([PERMITS, 0, 0, 0]);
+        State::at(place).init([PERMITS, 0, 0, 0, 0]);
     }
 }
 
@@ -59,24 +59,25 @@ impl<const PERMITS: u32> Semaphore<PERMITS> {
     }
 }
 
-fn take(state: &mut [u32; 4], count: u32, ticket: &mut Option<u32>, queues: bool) -> bool {
-    let [permits, next, front, _] = state;
+fn take(state: &mut [u32; 5], count: u32, ticket: &mut Option<u32>, queues: bool) -> bool {
+    let [permits, next, front, ..] = state;
     if ticket.unwrap_or(*next) == *front && *permits >= count {
         *permits -= count;
         leave(state, ticket.take());
         return true;
     }
-    if queues && ticket.is_none() && next.wrapping_sub(*front) < u32::BITS {
+    if queues && ticket.is_none() && next.wrapping_sub(*front) < u64::BITS {
         *ticket = Some(*next);
         *next = next.wrapping_add(1);
     }
     false
 }
 
-fn leave([_, _, front, gone]: &mut [u32; 4], ticket: Option<u32>) {
-    *gone |= ticket.map_or(0, |ticket| 1u32.unbounded_shl(ticket.wrapping_sub(*front)));
-    *front = front.wrapping_add(gone.trailing_ones());
-    *gone = gone.unbounded_shr(gone.trailing_ones());
+fn leave([_, _, front, low, high]: &mut [u32; 5], ticket: Option<u32>) {
+    let own = ticket.map_or(0, |ticket| 1u64.unbounded_shl(ticket.wrapping_sub(*front)));
+    let gone = u64::from(*high) << 32 | u64::from(*low) | own;
+    let rest = gone.unbounded_shr(gone.trailing_ones());
+    (*front, *low, *high) = (front.wrapping_add(gone.trailing_ones()), rest as u32, (rest >> 32) as u32);
 }
 
 struct PlaceInLine<G: Group> {

@@ -7,7 +7,7 @@ use gpu_executor::{
 };
 
 use super::records::{NOTES, Records};
-use crate::attention::softmax::share;
+use crate::softmax::share;
 
 /// `output` has a row for each head of each sequence. A warp takes `N` columns of one, and reads `STINTS` records at once.
 #[kernel(T = [bf16, f16], STINTS = 2, N = 128)]

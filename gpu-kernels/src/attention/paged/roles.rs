@@ -9,7 +9,7 @@ use gpu_executor::{
 
 use super::records::{NOTES, Records};
 use super::stints::{KEYS, Stint};
-use crate::attention::softmax::Softmax;
+use crate::softmax::Softmax;
 
 pub type Query<T, const D: u32> = (Value<Stint>, Tile<T, 64, D>);
 pub type Cached<T, const D: u32> = Gathered<T, D, KEYS>;

@@ -62,7 +62,12 @@ impl Mapped {
 
     /// Its values, rounded, a few MiB at a time.
     pub fn rounded(&self) -> impl Iterator<Item = Cow<'_, [bf16]>> + Send {
-        self.ranges(1 << 20).map(|range| match bytemuck::try_cast_slice(&self.mapping[range.clone()]) {
+        self.rounded_by(1 << 20)
+    }
+
+    /// The same, so many at a time.
+    pub fn rounded_by(&self, len: usize) -> impl Iterator<Item = Cow<'_, [bf16]>> + Send {
+        self.ranges(len).map(|range| match bytemuck::try_cast_slice(&self.mapping[range.clone()]) {
             Ok(values) if self.format.kind == Kind::Bf16 => values.into(),
             _ => {
                 let mut values = Vec::new();

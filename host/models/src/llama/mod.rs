@@ -5,8 +5,11 @@ mod generation;
 mod model;
 mod options;
 mod rows;
+mod start;
+mod tensors;
 
 use config::Config;
+use generation::Plan;
 pub use model::LlamaModel;
 pub use options::GenerateOptions;
 
@@ -14,17 +17,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt};
-use gpu_executor::strip::StripMatrix;
-use gpu_executor::{Packed, f16};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use gpu_host::{Buffer, Device, Resident, Serving, Statistics};
-use gpu_kernels::llama::{Generation, PASS_TOKENS, Sampler, ballot_of, llama_instances};
-use half::bf16;
+use gpu_kernels::llama::{Generation, PAGE};
 
-use crate::instances::only;
-use crate::{Error, Result};
+use crate::Result;
 
-/// A [`LlamaModel`] on a device, as one resident kernel.
+/// A [`LlamaModel`] on a device, as one resident kernel that batches up to 64 generations.
 ///
 /// ```no_run
 /// # async fn example(device: gpu_host::Device, prompt: &[u32]) -> gpu_models::Result<()> {
@@ -42,41 +41,19 @@ pub struct Llama {
     device: Device,
     config: Config,
     kernel: Resident<Generation, u32>,
+    pages: u32,
 }
 
-/// What the host passes for a [`Generation`].
-type Request<Logits> = (Buffer<u64>, u32, Buffer<u32>, Sampler, Buffer<Packed<f16>>, Buffer<u32>, Logits);
-
 impl Llama {
-    /// Uploads the weights, and readies the kernel on every SM.
+    /// Uploads the weights, takes [the KV cache](LlamaModel::cache_tokens), and readies the kernel on every SM.
     pub async fn start(device: &Device, model: &LlamaModel) -> Result<Self> {
         Self::start_with(device, model, Serving::new()).await
     }
 
     /// The same, with its own number of blocks or length of stay. Neither changes any result.
     pub async fn start_with(device: &Device, model: &LlamaModel, serving: Serving) -> Result<Self> {
-        let LlamaModel { config, norms, .. } = model;
-        let (sizes, mut uploaded) = (config.sizes, model.upload(device).await?);
-        let embedding = uploaded.remove(0);
-        let turns: Vec<_> = config.turns.iter().flat_map(|&turns| [turns; 2]).collect();
-        let weights = (
-            embedding,
-            device.list::<StripMatrix<bf16>>(uploaded).await?,
-            device.upload(norms.len(), norms).await?,
-            device.upload(turns.len(), turns).await?,
-        );
-        let workspace = (
-            device.relay::<bf16>((2 * PASS_TOKENS as usize, 2 * sizes.relay_columns() as usize)).await?,
-            device.counters(2).await?,
-            device.zeros::<f32>((PASS_TOKENS * sizes.hidden) as usize).await?,
-            device.zeros::<Packed<f16>>(sizes.query_words() as usize).await?,
-        );
-        // A caller who does not read must not hold up the others. There are no more tokens than it asked for.
-        let serving = serving.unread_items(usize::MAX);
-        let kernel = device
-            .resident(only(device.shared_bytes(), llama_instances()), (sizes, weights, workspace), serving)
-            .await?;
-        Ok(Self { device: device.clone(), config: config.clone(), kernel })
+        let (kernel, pages) = start::start(device, model, serving).await?;
+        Ok(Self { device: device.clone(), config: model.config.clone(), kernel, pages })
     }
 
     /// The most tokens of a prompt, and of all that a later token attends to.
@@ -84,32 +61,39 @@ impl Llama {
         self.config.context
     }
 
+    /// How many tokens the KV cache holds.
+    pub fn cache_tokens(&self) -> usize {
+        (self.pages * PAGE) as usize
+    }
+
+    /// How many of those no generation has reserved. One that has ended gives its pages back with the step that is under way.
+    pub async fn free_cache_tokens(&self) -> Result<usize> {
+        let Plan { limit, stops, sampler } = self.plan(&[0], &GenerateOptions::new(0).stops([]))?;
+        let pages = self.kernel.call((None::<&Buffer<u32>>, limit, stops, sampler, None)).await?;
+        Ok((pages * PAGE) as usize)
+    }
+
     /// The tokens that follow `prompt`. It starts when first polled, and dropping it stops it.
     ///
-    /// It ends after a [stop](GenerateOptions::stops), which is its last token, at the options' limit, or with the
-    /// context. Generations queue, and take turns whenever the kernel returns. Each has its own cache from its start on.
+    /// It ends after a [stop](GenerateOptions::stops), which is its last token, at the options' limit, or with the context. It waits its turn until the
+    /// cache has room for the most tokens that it can have, and is refused if that can never be. Other generations change none of its tokens.
     pub fn generate(&self, prompt: &[u32], options: &GenerateOptions) -> Result<Tokens<'_>> {
-        self.config.check(prompt, options)?;
+        let Plan { limit, stops, sampler } = self.plan(prompt, options)?;
         if options.max_tokens == 0 {
             return Ok(Tokens(stream::empty().boxed()));
         }
-        let (prompt, options) = (prompt.to_vec(), options.clone());
-        let start = async move {
-            let request = self.request(&prompt, &options, self.device.unfilled::<f32>(0).await?).await?;
-            Ok(self.kernel.stream_team(self.kernel.blocks(), request).err_into())
-        };
-        Ok(Tokens(start.try_flatten_stream().boxed()))
+        Ok(Tokens(self.kernel.stream((prompt.to_vec(), limit, stops, sampler, None)).err_into().boxed()))
     }
 
-    /// The logits of the token that follows `prompt`.
+    /// The logits of the token that follows `prompt`, with no penalty.
     pub async fn logits(&self, prompt: &[u32]) -> Result<Vec<f32>> {
-        let options = GenerateOptions::new(1);
-        self.config.check(prompt, &options)?;
-        let mut logits = self.device.unfilled::<f32>(self.config.sizes.vocabulary as usize).await?;
-        self.kernel
-            .call_team(self.kernel.blocks(), self.request(prompt, &options, &mut logits).await?)
-            .await?;
-        Ok(logits.to_host_vec().await?)
+        let (Plan { limit, stops, sampler }, len) =
+            (self.plan(prompt, &GenerateOptions::new(1))?, self.config.sizes.vocabulary as usize);
+        let mut buffer = self.device.unfilled::<f32>(len.next_multiple_of(4)).await?;
+        self.kernel.call((prompt, limit, stops, sampler, Some(&mut buffer))).await?;
+        let mut logits = buffer.to_host_vec().await?;
+        logits.truncate(len);
+        Ok(logits)
     }
 
     /// The counters of its resident kernel.
@@ -122,27 +106,8 @@ impl Llama {
         Ok(self.kernel.shutdown().await?)
     }
 
-    async fn request<L>(&self, prompt: &[u32], options: &GenerateOptions, logits: L) -> Result<Request<L>> {
-        // The last token is attended to by none.
-        let len = prompt.len().saturating_add(options.max_tokens).min(self.context() + 1);
-        let words = self.config.sizes.cache_words();
-        if words * len as u64 > u32::MAX.into() {
-            return Err(Error::Prompt(format!(
-                "the cache for {len} tokens would be over 16 GiB: ask for fewer"
-            )));
-        }
-        let mut ballots: Vec<_> = prompt.iter().map(|&token| ballot_of(token, 0.0)).collect();
-        ballots.resize(len, 0);
-        let (device, stops) = (&self.device, self.config.stops(options));
-        let (ballots, stops, cache, pause) = gpu_host::zip!(
-            device.upload(len, ballots),
-            device.upload(stops.len(), stops),
-            device.unfilled((len, words as usize)),
-            device.upload(1, [0])
-        )
-        .await?;
-        let sampler = Sampler { temperature: options.temperature, seed: options.seed };
-        Ok((ballots, prompt.len() as u32, stops, sampler, cache, pause, logits))
+    fn plan(&self, prompt: &[u32], options: &GenerateOptions) -> Result<Plan> {
+        self.config.check(prompt, options, self.pages as usize)
     }
 }
 

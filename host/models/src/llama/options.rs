@@ -13,17 +13,54 @@ pub struct GenerateOptions {
     pub(super) seed: u64,
     pub(super) stops: Option<Vec<u32>>,
     pub(super) more_stops: Vec<u32>,
+    pub(super) filters: Filters,
+}
+
+/// Those that are set.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Filters {
+    pub penalty: Option<f32>,
+    pub top_k: Option<u32>,
+    pub top_p: Option<f32>,
+    pub min_p: Option<f32>,
 }
 
 impl GenerateOptions {
-    /// Up to so many tokens, each the likeliest. The generation's cache is sized for them all.
+    /// Up to so many tokens, each the likeliest. The generation waits until the KV cache has room for them all.
     pub fn new(max_tokens: usize) -> Self {
-        Self { max_tokens, temperature: 0.0, seed: 0, stops: None, more_stops: Vec::new() }
+        Self {
+            max_tokens,
+            temperature: 0.0,
+            seed: 0,
+            stops: None,
+            more_stops: Vec::new(),
+            filters: Filters::default(),
+        }
     }
 
     /// Draws each token from the softmax of the logits over this. At 0 it takes the likeliest.
     pub fn temperature(self, temperature: f32) -> Self {
         Self { temperature, ..self }
+    }
+
+    /// Draws only among so many of the likeliest tokens, and those that tie with the last. 0 keeps all. By default it is the model's own, as are the next three.
+    pub fn top_k(self, count: u32) -> Self {
+        Self { filters: Filters { top_k: Some(count), ..self.filters }, ..self }
+    }
+
+    /// Draws only among the fewest of the likeliest that have this part of the chances which `top_k` leaves. 1 keeps all.
+    pub fn top_p(self, part: f32) -> Self {
+        Self { filters: Filters { top_p: Some(part), ..self.filters }, ..self }
+    }
+
+    /// Draws only among those that have at least this part of the likeliest one's chance. 0 keeps all.
+    pub fn min_p(self, part: f32) -> Self {
+        Self { filters: Filters { min_p: Some(part), ..self.filters }, ..self }
+    }
+
+    /// Divides the logit of each token that the prompt or the answer has so far by this, or multiplies it if it is negative. That holds at any temperature.
+    pub fn repetition_penalty(self, penalty: f32) -> Self {
+        Self { filters: Filters { penalty: Some(penalty), ..self.filters }, ..self }
     }
 
     /// Fixes the draws. 0 by default.

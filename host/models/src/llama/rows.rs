@@ -10,8 +10,8 @@ use crate::checkpoint::Mapped;
 
 pub struct Rows {
     columns: usize,
-    /// Whole rows, each with the rows of zeros that follow them.
-    runs: Vec<(Mapped, usize)>,
+    /// Each with its padding, if it has any: every so many values are filled up with zeros to so many.
+    runs: Vec<(Mapped, Option<(usize, usize)>)>,
 }
 
 impl Rows {
@@ -19,23 +19,26 @@ impl Rows {
         Self { columns: columns as usize, runs: Vec::new() }
     }
 
-    pub fn and(mut self, values: Mapped) -> Self {
-        self.runs.push((values, 0));
-        self
+    pub fn of(values: Mapped, columns: u32) -> Self {
+        Self { columns: columns as usize, runs: vec![(values, None)] }
     }
 
-    /// Appends so many `rows` from each by turns. Short runs are padded with zeros.
-    pub fn and_by_turns(mut self, [first, second]: [&Mapped; 2], rows: usize) -> Self {
-        let len = rows * self.columns;
-        for run in first.chunks(len).zip(second.chunks(len)).flat_map(<[_; 2]>::from) {
-            let zeros = rows - run.len() / self.columns;
-            self.runs.push((run, zeros));
+    /// Appends values, of which every `len` are padded to `width`.
+    pub fn push(&mut self, values: Mapped, len: usize, width: usize) {
+        self.runs.push((values, (len < width).then_some((len, width))));
+    }
+
+    /// Appends so many `rows` from each by turns. Short runs are padded.
+    pub fn push_by_turns(&mut self, [first, second]: [&Mapped; 2], rows: u32) {
+        let width = rows as usize * self.columns;
+        for run in first.chunks(width).zip(second.chunks(width)).flat_map(<[_; 2]>::from) {
+            let len = run.len();
+            self.push(run, len, width);
         }
-        self
     }
 
     pub fn bytes(&self) -> usize {
-        self.rows() * self.columns * size_of::<bf16>()
+        self.len() * size_of::<bf16>()
     }
 
     pub fn has_changed(&self) -> bool {
@@ -43,14 +46,22 @@ impl Rows {
     }
 
     pub fn upload<'a>(&'a self, device: &Device, bar: &'a ProgressBar) -> DeviceOp<'a, Buffer<bf16>> {
-        let pieces = self.runs.iter().flat_map(|(values, zeros)| {
-            values.rounded().chain((0..*zeros).map(|_| Cow::from(vec![bf16::ZERO; self.columns])))
+        let pieces = self.runs.iter().flat_map(|(values, padding)| -> Box<dyn Iterator<Item = _> + Send> {
+            let Some((len, width)) = *padding else { return Box::new(values.rounded()) };
+            Box::new(
+                values
+                    .rounded_by(len)
+                    .flat_map(move |piece| [piece, Cow::from(vec![bf16::ZERO; width - len])]),
+            )
         });
         let pieces = pieces.inspect(|piece| bar.inc(size_of_val(&**piece) as u64));
-        device.upload_pieces(Layout::new(self.rows(), self.columns).padded(), pieces)
+        device.upload_pieces(Layout::new(self.len() / self.columns, self.columns).padded(), pieces)
     }
 
-    fn rows(&self) -> usize {
-        self.runs.iter().map(|(values, zeros)| values.len() / self.columns + zeros).sum()
+    fn len(&self) -> usize {
+        let padded = |(values, padding): &(Mapped, Option<(usize, usize)>)| {
+            padding.map_or(values.len(), |(len, width)| values.len() / len * width)
+        };
+        self.runs.iter().map(padded).sum()
     }
 }

@@ -105,6 +105,30 @@ impl Driver for Cuda {
         self.finish_chores()
     }
 
+    fn free_bytes(&self) -> Result<u64> {
+        use sys::CUmemPool_attribute::{
+            CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, CU_MEMPOOL_ATTR_USED_MEM_CURRENT,
+        };
+        let _entered = self.context.enter()?;
+        self.finish_chores()?;
+        let (mut free, mut total, mut reserved, mut used) = (0, 0, 0u64, 0u64);
+        // SAFETY: the pointers are to locals of the right sizes, and the pool is never destroyed.
+        unsafe {
+            call!(cuMemGetInfo_v2(&mut free, &mut total))?;
+            call!(cuMemPoolGetAttribute(
+                self.pool.0,
+                CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+                (&raw mut reserved).cast()
+            ))?;
+            call!(cuMemPoolGetAttribute(
+                self.pool.0,
+                CU_MEMPOOL_ATTR_USED_MEM_CURRENT,
+                (&raw mut used).cast()
+            ))?;
+        }
+        Ok(free as u64 + reserved.saturating_sub(used))
+    }
+
     /// It waits for our frees alone: a wait for the whole context is illegal beside any capture.
     fn release_unused(&self) -> Result<()> {
         let _entered = self.context.enter()?;

@@ -26,7 +26,7 @@ use gpu_host::{Backend, Device, Tracing};
 use mlp::Figure;
 use serde_json::{Value, json};
 
-const CASES: [&str; 42] = [
+const CASES: [&str; 49] = [
     "everyday_worst",
     "everyday_mean",
     "task_switch",
@@ -61,8 +61,15 @@ const CASES: [&str; 42] = [
     "mlp_batch16",
     "mlp_wide",
     "mlp_narrow",
-    "llama_1b",
-    "llama_135m",
+    "llama_token",
+    "llama_long",
+    "llama_batch",
+    "llama_prefill",
+    "llama_join",
+    "llama_mixed",
+    "llama_sync",
+    "llama_8b",
+    "llama_small",
     "attention",
     "attention_shapes",
     "attention_paged",
@@ -131,7 +138,12 @@ impl Measured {
 }
 
 /// A case, or all the cases that come from the same measurement as it.
-async fn measure(device: &Device, case: &str, seed: u64) -> Result<Vec<(String, Measured)>> {
+async fn measure(
+    device: &Device,
+    case: &str,
+    wanted: &[String],
+    seed: u64,
+) -> Result<Vec<(String, Measured)>> {
     let over = async |names: [&str; 2], shapes: &[gemm::Shape], ways| -> Result<Vec<_>> {
         Ok(names
             .map(String::from)
@@ -149,6 +161,7 @@ async fn measure(device: &Device, case: &str, seed: u64) -> Result<Vec<(String, 
         ("planner" | "planner_worst", _) => {
             over(["planner", "planner_worst"], &gemm::random_shapes(seed), Some(WAYS)).await?
         }
+        _ if case.starts_with("llama_") => llama::measure(device, case, wanted).await?,
         _ => vec![(case.into(), measure_one(device, case).await?)],
     })
 }
@@ -180,8 +193,6 @@ async fn measure_one(device: &Device, case: &str) -> Result<Measured> {
         "mlp_batch16" => mlp::measure(device, [16, 2048, 32], Figure::OverCublas).await,
         "mlp_wide" => mlp::measure(device, [4096, 4096, 4], Figure::OverCublas).await,
         "mlp_narrow" => mlp::measure(device, [262_144, 128, 6], Figure::Tflops).await,
-        "llama_1b" => llama::measure(device, llama::Shape::Large).await,
-        "llama_135m" => llama::measure(device, llama::Shape::Small).await,
         "gemm_fp8" => scaled::measure(device, [8192; 3], false).await,
         "gemm_fp8_blocks" => scaled::measure(device, [4096, 7168, 16384], true).await,
         "attention" => attention::causal(device).await,
@@ -215,13 +226,14 @@ async fn main() -> Result<()> {
     let device = Device::open_for(Backend::Cuda, gpu_kernels::gemm::gemm_instances::<bf16, bf16>()[0])?;
     println!("Backend: {device}");
     let mut results = Vec::<Value>::new();
-    for name in if cases.is_empty() { CASES.map(String::from).to_vec() } else { cases.concat() } {
-        if results.iter().any(|result| result["name"] == name) {
+    let wanted = if cases.is_empty() { CASES.map(String::from).to_vec() } else { cases.concat() };
+    for name in &wanted {
+        if results.iter().any(|result| result["name"] == *name) {
             continue;
         }
         let _trace = if traced { Some(device.trace(Tracing::new().events(1 << 27)).await?) } else { None };
         results.extend(
-            measure(&device, &name, seed).await?.into_iter().map(|(name, found)| found.report(&name)),
+            measure(&device, name, &wanted, seed).await?.into_iter().map(|(name, found)| found.report(&name)),
         );
     }
     if let Some(path) = json {

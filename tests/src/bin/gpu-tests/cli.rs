@@ -267,7 +267,14 @@ async fn the_examples_write_timelines(device: Device, _: Rng) -> Result<()> {
 async fn a_short_stress_run_finds_nothing(device: Device, _: Rng) -> Result<()> {
     let text = succeeds(program(&device, "stress").args(["--seed", "1", "--rounds", "140"]))?;
     ensure!(text.contains("SUCCESS: 140 rounds"), "{text}");
-    for covered in ["full inboxes", "jobs aborted", "requests cancelled", "returns", "shutdowns under load"] {
+    for covered in [
+        "full inboxes",
+        "jobs aborted",
+        "requests cancelled",
+        "returns",
+        "shutdowns under load",
+        "tokens as when alone",
+    ] {
         ensure!(
             text.lines().any(|line| line.ends_with(covered) && !line.contains(" 0 ")),
             "no {covered}: {text}"

@@ -44,6 +44,12 @@ async fn a_second_writer_is_caught(device: Device, _: Rng) -> Result<()> {
 }
 
 async fn only_a_finished_one_is_read_while_its_kernel_stays(device: Device, _: Rng) -> Result<()> {
+    let scheduling = device.resident(fills_requests(), (), forever().blocks(1).scheduled(1)).await?;
+    fails_with(
+        scheduling.call((&mut device.exchange((64, 64)).await?, true)).await,
+        "cannot have an exchange",
+    )?;
+    scheduling.shutdown().await?;
     let resident = device.resident(fills_requests(), (), forever().blocks(1)).await?;
     for layout in [Layout::new(64, 64), Layout::new(64, 64).mapped()] {
         let (mut exchange, mut other) = (device.exchange(layout).await?, Vec::new());

@@ -20,7 +20,7 @@ const MEASURED: &str = "measured: ";
 
 /// These also run on a simulated GeForce card: on the portable path, and with 99 KiB of shared memory. Between them they have
 /// every compact kernel.
-const ON_GEFORCE: [&str; 26] = [
+const ON_GEFORCE: [&str; 27] = [
     "attention::batches_and_grouped_heads_in_every_type_and_size",
     "attention::fewer_queries_than_keys_have_the_last_places",
     "attention::heads_of_other_sizes_are_padded",
@@ -35,6 +35,7 @@ const ON_GEFORCE: [&str; 26] = [
     "serving::pages_of_every_size_in_any_order",
     "gemm::few_rows_or_columns",
     "idioms::every_idiom_gives_what_the_host_does",
+    "llama::logits::each_family_errs_at_most_twice_as_much_as_transformers",
     "llama::logits::logits_match_transformers",
     "mlp::narrow_models",
     "mlp::random_models",

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use gpu_executor::strip::Relay;
 use gpu_executor::{Counters, f16};
 use gpu_host::{Device, RelayBuffer};
-use gpu_test_kernels::relay::gathers;
+use gpu_test_kernels::relay::{gathers, stacks};
 
 use crate::hangs::Deadline;
 use crate::harness::{fails_with, tests};
@@ -15,6 +15,7 @@ use crate::harness::{fails_with, tests};
 tests! {
     each_launch_gets_its_own_values: 8,
     a_value_with_every_bit_set_arrives: 1,
+    units_arrive_by_themselves_and_in_stacks: 1,
     a_patch_that_never_comes_is_named: 1,
     a_relay_of_too_many_rows_is_refused: 1,
     what_a_start_clears_is_refused_in_a_list: 1,
@@ -41,6 +42,33 @@ async fn a_value_with_every_bit_set_arrives(device: Device, _: Rng) -> Result<()
     ensure!(
         sums(&device, 2, &mut relay, &[f32::from_bits(u32::MAX); 33]).await?.iter().all(|sum| sum.is_nan())
     );
+    Ok(())
+}
+
+async fn units_arrive_by_themselves_and_in_stacks(device: Device, mut rng: Rng) -> Result<()> {
+    for (rows, height, columns) in [(1, 2, 16_384), (3, 4, 4102), (7, 8, 6000), (16, 16, 2100), (5, 2, 2052)]
+    {
+        let x = Vec::from_iter((0..rows * columns).map(|_| f32::from(rng.u8(..8))));
+        let at = |row, column| if row < rows && column < columns { x[row * columns + column] } else { 0.0 };
+        let (mut relay, mut last, mut squares) = (
+            device.relay::<f16>((rows, columns)).await?,
+            device.ones::<f32>(32).await?,
+            device.ones::<f32>(16).await?,
+        );
+        device
+            .launch(
+                stacks(),
+                1,
+                (device.upload((rows, columns), &x), height as u32, &mut relay, &mut last, &mut squares),
+            )
+            .await?;
+        let expected = (0..32).map(|index| at(index / 4 * 2, (columns - 1) / 4 * 4 + index % 4));
+        ensure!(last.to_host_vec().await?.into_iter().eq(expected), "the last units of {rows} x {columns}");
+        let expected = (0..16).map(|vector| {
+            (0..2048).map(|column| at(vector % height, vector / height * 2048 + column).powi(2)).sum::<f32>()
+        });
+        ensure!(squares.to_host_vec().await?.into_iter().eq(expected), "the squares of {rows} x {columns}");
+    }
     Ok(())
 }
 

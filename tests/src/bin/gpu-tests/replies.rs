@@ -27,6 +27,9 @@ tests! {
     shutdown_drains_and_then_refuses: 2,
     an_abort_ends_held_and_pausing_requests: 4,
     a_call_can_block: 1,
+    a_scheduling_kernel_gets_its_paused_requests_back: 4,
+    a_scheduling_kernel_drains_or_is_aborted: 4,
+    a_scheduling_kernel_fails_a_stream_that_nobody_reads: 1,
     a_pool_picks_the_least_loaded_device: 1,
 }
 
@@ -240,4 +243,54 @@ async fn a_pool_picks_the_least_loaded_device(device: Device, _: Rng) -> Result<
     ensure!(try_join_all(calls).await? == [true; 60]);
     ensure!(echoes.members().all(|(_, resident)| resident.statistics().requests > 0));
     fails_with(DevicePool::start([], async |_| Ok::<(), Error>(())).await, "given none")
+}
+
+fn scheduled() -> Serving {
+    Serving::new().blocks(3).scheduled(12).longest_stay(Duration::ZERO).unread_items(usize::MAX)
+}
+
+async fn a_scheduling_kernel_gets_its_paused_requests_back(device: Device, mut rng: Rng) -> Result<()> {
+    let (_gate, resident) = start(&device, scheduled()).await?;
+    let mut unread = Box::pin(resident.stream(Errand::Count { to: 40, answers: false }));
+    ensure!(unread.try_next().await? == Some(0));
+    // More than it takes at once.
+    let lens = Vec::from_iter((0..20).map(|_| rng.u32(..6)));
+    let streams =
+        lens.iter().map(|&to| resident.stream(Errand::Count { to, answers: false }).try_collect::<Vec<_>>());
+    ensure!(
+        try_join_all(streams).await?.into_iter().zip(&lens).all(|(items, &len)| items.into_iter().eq(0..len))
+    );
+    // That one goes on though nobody polls it.
+    eventually(async || Ok(resident.statistics().queue_depth == 0)).await?;
+    ensure!(
+        unread.try_collect::<Vec<_>>().await?.into_iter().eq(1..40) && resident.statistics().relaunches > 0
+    );
+    for count in [0, 129] {
+        fails_with(start(&device, Serving::new().scheduled(count)).await.map(drop), "1 to 128 requests")?;
+    }
+    Ok(())
+}
+
+async fn a_scheduling_kernel_drains_or_is_aborted(device: Device, _: Rng) -> Result<()> {
+    let (_gate, resident) = start(&device, scheduled()).await?;
+    let mut endless = Box::pin(resident.stream(Errand::Count { to: u32::MAX, answers: false }));
+    ensure!(endless.try_next().await? == Some(0));
+    ensure!(resident.call(Errand::Echo(7)).await? == 7, "it keeps nobody out");
+    device.abort();
+    ensure!(matches!(endless.try_collect::<Vec<_>>().await, Err(Error::Aborted)));
+
+    let mut last = Box::pin(resident.stream(Errand::Count { to: 30, answers: false }));
+    ensure!(last.try_next().await? == Some(0));
+    resident.shutdown().await?;
+    ensure!(last.try_collect::<Vec<_>>().await?.into_iter().eq(1..30));
+    Ok(())
+}
+
+async fn a_scheduling_kernel_fails_a_stream_that_nobody_reads(device: Device, _: Rng) -> Result<()> {
+    let serving = scheduled().longest_stay(Duration::from_millis(20)).unread_items(1 << 16);
+    let (_gate, resident) = start(&device, serving).await?;
+    let mut endless = Box::pin(resident.stream(Errand::Count { to: u32::MAX, answers: false }));
+    ensure!(endless.try_next().await? == Some(0));
+    eventually(async || Ok(resident.statistics().queue_depth == 0)).await?;
+    fails_with(endless.try_collect::<Vec<_>>().await, "were left unread")
 }

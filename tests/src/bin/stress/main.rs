@@ -1,5 +1,6 @@
 //! Drives seeded random work at the executor, and checks that every task ran once and every value is right.
 
+mod generations;
 mod requests;
 mod shapes;
 mod tasks;
@@ -17,7 +18,8 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 /// A round that takes longer than this has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
-const KINDS: [&str; 7] = ["graphs", "storms", "trees", "pipes", "shapes", "requests", "streams"];
+const KINDS: [&str; 8] =
+    ["graphs", "storms", "trees", "pipes", "shapes", "requests", "streams", "generations"];
 const TASKS: &str = "tasks ran exactly once";
 
 /// Runs rounds of random work, each of one kind, until the time is up.
@@ -81,7 +83,8 @@ impl Round<'_> {
             3 => tasks::pipes(self).await,
             4 => shapes::any(self).await,
             5 => requests::calls(self).await,
-            _ => requests::streams(self).await,
+            6 => requests::streams(self).await,
+            _ => generations::crowd(self).await,
         }
     }
 }

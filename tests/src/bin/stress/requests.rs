@@ -14,7 +14,7 @@ use crate::{Round, TASKS};
 
 type Ledger = Resident<u32, [u32; 2]>;
 
-fn restless(round: &mut Round) -> Serving {
+pub(crate) fn restless(round: &mut Round) -> Serving {
     // Under compute-sanitizer a launch alone takes milliseconds.
     let unit = if round.is_small && !round.device.is_simulated() { 50 } else { 1 };
     let [idle, stay] = [2000, 4000].map(|most| Duration::from_micros(unit * round.rng.u64(20..most)));

@@ -67,3 +67,15 @@ pub unsafe fn update_if(
         Among::SharedMemory => by_word!("cta.shared"),
     }
 }
+
+/// Adds to a `u32` in global memory, and gives nothing. ptxas takes an `atom` in a loop for a wait, and if only some lanes run it,
+/// doubts the warp's convergence.
+///
+/// # Safety
+///
+/// As above.
+#[inline(always)]
+pub unsafe fn add_if(condition: bool, address: u64, value: u32) {
+    ptx!("{{ .reg .pred p; setp.ne.u32 p, {}, 0; @p red.relaxed.gpu.global.add.u32 [{}], {}; }}",
+        in(reg32) u32::from(condition), in(reg64) address, in(reg32) value);
+}

@@ -17,6 +17,8 @@ unsafe extern "C" {
     safe fn vote_all(mask: u32, value: bool) -> bool;
     #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
     safe fn shfl_idx(mask: u32, value: u32, source: u32, clamp: u32) -> u32;
+    #[link_name = "llvm.nvvm.shfl.sync.bfly.i32"]
+    safe fn shfl_bfly(mask: u32, value: u32, bits: u32, clamp: u32) -> u32;
     #[link_name = "llvm.nvvm.redux.sync.or"]
     safe fn redux_or(value: u32, mask: u32) -> u32;
     #[link_name = "llvm.nvvm.redux.sync.umax"]
@@ -104,8 +106,22 @@ pub fn shuffle<T: Message + Copy>(values: Lanes<T>, sources: Lanes<u32>) -> Lane
 }
 
 #[inline]
+pub fn butterfly<T: Message + Copy>(values: Lanes<T>, mask: u32) -> Lanes<T> {
+    let word = |index| shfl_bfly(ALL, message::word(values.0, index), mask, 31);
+    // SAFETY: these are the words of one lane's value.
+    Lanes(unsafe { message::read(word) }, PhantomData)
+}
+
+#[inline]
 pub fn broadcast<T: Message + Copy>(values: Lanes<T>, source: u32) -> T {
     shuffle(values, per_lane(|_| source)).0
+}
+
+/// The lanes must agree. `redux` writes a uniform register, and no compiler looks through it.
+#[inline]
+pub fn afresh<T: Message + Copy>(value: T) -> T {
+    // SAFETY: these are the words of the value.
+    unsafe { message::read(|index| redux_or(message::word(value, index), ALL)) }
 }
 
 /// True in the one lane that acts for its warp.

@@ -88,8 +88,18 @@ pub fn shuffle<T: Copy>(values: Lanes<T>, sources: Lanes<u32>) -> Lanes<T> {
 }
 
 #[inline]
+pub fn butterfly<T: Copy>(values: Lanes<T>, mask: u32) -> Lanes<T> {
+    shuffle(values, per_lane(|lane| lane.index() ^ mask))
+}
+
+#[inline]
 pub fn broadcast<T: Copy>(values: Lanes<T>, source: u32) -> T {
     values.0[source as usize % 32]
+}
+
+#[inline]
+pub fn afresh<T>(value: T) -> T {
+    value
 }
 
 /// A warp is one thread of control here.

@@ -1,18 +1,21 @@
-"""A Llama of random weights in `transformers`: the reference for our logits, and the peer for our speed.
+"""A Llama of random weights: in `transformers` as the reference for our logits, and compiled as the peer for our speed.
 
-It reads one line of JSON with `config`, `folder`, `tokens`, `positions`, `context` and `steps`. It saves the model in the
-folder, and answers with the logits in f32 at those positions. For each further line it answers with the seconds that a
-token takes in bf16, with a static cache in a CUDA graph.
+It reads one line of JSON with `config`, `folder`, `tokens` and `lengths`, and saves the model in the folder. For each
+length it answers with the logits in f32, and the relative error of those in bf16. Each further line has a number of
+sequences, of new tokens and of all tokens, and it answers with the seconds of such a step.
+
+The peer has fused projections, `torch.compile` for each layer, and one CUDA graph for a step.
 """
 
-import copy
 import json
 import sys
-import time
 from collections.abc import Callable
+from functools import cache, partial
 
 import torch
-from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel, StaticCache
+import torch.nn.functional as F
+from torch import Tensor
+from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
 DEVICE = "cuda"
 
@@ -28,47 +31,78 @@ def build(config: dict[str, object]) -> PreTrainedModel:
     return model.eval()
 
 
-def logits(model: PreTrainedModel, tokens: list[int], positions: list[int]) -> list[list[float]]:
-    exact, kept = copy.deepcopy(model).float(), torch.tensor(positions, device=DEVICE)
-    return exact(torch.tensor([tokens], device=DEVICE), logits_to_keep=kept).logits[0].tolist()
+def references(model: PreTrainedModel, tokens: list[int], lengths: list[int]) -> list[tuple[list[float], float]]:
+    def logits(dtype: torch.dtype) -> Tensor:
+        # RoPE's table stays in f32, as it does in a model that is loaded.
+        for weight in model.parameters():
+            weight.data = weight.data.to(dtype)
+        kept = torch.tensor(lengths, device=DEVICE) - 1
+        return model(torch.tensor([tokens], device=DEVICE), logits_to_keep=kept, use_cache=False).logits[0].float()
+
+    exact, rounded = logits(torch.float32), logits(torch.bfloat16)
+    return list(zip(exact.tolist(), ((rounded - exact).norm(dim=1) / exact.norm(dim=1)).tolist(), strict=True))
 
 
-def timer(model: PreTrainedModel, prompt: list[int], steps: int) -> Callable[[], float]:
-    """Its function times the tokens after the prompt, each of which is fed back on the device."""
-    cache = StaticCache(config=model.config, max_cache_len=len(prompt) + steps)
-    first = model(torch.tensor([prompt], device=DEVICE), past_key_values=cache).logits[:, -1:].argmax(-1)
-    token, position = first.clone(), torch.full_like(first, len(prompt))
-    places = torch.arange(len(prompt) + steps, device=DEVICE).view(1, 1, 1, -1)
+def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    a, b = x.chunk(2, -1)
+    return torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
 
-    def step() -> None:
-        output = model(token, attention_mask=places <= position, position_ids=position, past_key_values=cache)
-        token.copy_(output.logits.argmax(-1))
-        position.add_(1)
 
-    def rewind() -> None:
-        token.copy_(first)
-        position.fill_(len(prompt))
-        for layer in cache.layers:
-            layer.cumulative_length.fill_(len(prompt))
-        torch.cuda.synchronize()
+def layer(x: Tensor, weights: list[Tensor], keys: Tensor, values: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    qkv, o, gate_up, down, norm1, norm2 = weights
+    (batch, new, hidden), (_, kv, _, size) = x.shape, keys.shape
+    parts = F.linear(F.rms_norm(x, (hidden,), norm1, 1e-5), qkv).view(batch, new, -1, size).transpose(1, 2)
+    q, k, v = parts.split([hidden // size, kv, kv], 1)
+    keys[:, :, -new:], values[:, :, -new:] = rope(k, cos, sin), v
+    mixed = F.scaled_dot_product_attention(rope(q, cos, sin), keys, values, is_causal=new > 1, enable_gqa=True)
+    x = x + F.linear(mixed.transpose(1, 2).reshape(batch, new, hidden), o)
+    gate, up = F.linear(F.rms_norm(x, (hidden,), norm2, 1e-5), gate_up).chunk(2, -1)
+    return x + F.linear(F.silu(gate) * up, down)
 
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    rewind()
-    with torch.cuda.stream(stream):
-        step()
+
+def fused(block: torch.nn.Module) -> list[Tensor]:
+    own = {name.split(".")[-2].removesuffix("_proj"): weight.data for name, weight in block.named_parameters()}
+    qkv, gate_up = torch.cat([own["q"], own["k"], own["v"]]), torch.cat([own["gate"], own["up"]])
+    return [qkv, own["o"], gate_up, own["down"], own["input_layernorm"], own["post_attention_layernorm"]]
+
+
+def timer(
+    model: PreTrainedModel, layers: list[list[Tensor]], batch: int, new: int, context: int
+) -> Callable[[], float]:
+    def random(*shape: int) -> Tensor:
+        return torch.randn(*shape, device=DEVICE, dtype=torch.bfloat16) * 0.02
+
+    config, compiled = model.config, torch.compile(layer, dynamic=False)
+    caches = [[random(batch, config.num_key_value_heads, context, config.head_dim) for _ in "kv"] for _ in layers]
+    tokens = torch.randint(config.vocab_size, (batch, new), device=DEVICE)
+    cos, sin = (random(new, config.head_dim // 2) for _ in "cs")
+
+    def step() -> Tensor:
+        x = model.model.embed_tokens(tokens)
+        for weights, (keys, values) in zip(layers, caches, strict=True):
+            x = compiled(x, weights, keys, values, cos, sin)
+        return model.lm_head(F.rms_norm(x[:, -1], (config.hidden_size,))).argmax(-1)
+
+    step()
+    step()
     torch.cuda.synchronize()
-    with torch.cuda.graph(graph, stream=stream):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
         step()
 
     def seconds() -> float:
         # The graph names the memory of all that `step` has captured, so that must outlive it.
         _ = step
-        rewind()
-        start = time.perf_counter()
-        for _index in range(steps):
+        # As many as we time, after one that is not.
+        count = 64 if new == 1 else 1
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in "se")
+        graph.replay()
+        start.record()
+        for _index in range(count):
             graph.replay()
+        end.record()
         torch.cuda.synchronize()
-        return (time.perf_counter() - start) / steps
+        return start.elapsed_time(end) / 1e3 / count
 
     return seconds
 
@@ -76,13 +110,16 @@ def timer(model: PreTrainedModel, prompt: list[int], steps: int) -> Callable[[],
 def main() -> None:
     job = json.loads(sys.stdin.readline())
     torch.set_grad_enabled(False)
+    torch._inductor.config.coordinate_descent_tuning = True
+    torch._dynamo.config.recompile_limit = 64
     model = build(job["config"])
     model.save_pretrained(job["folder"])
-    print(json.dumps(logits(model, job["tokens"], job["positions"])), flush=True)
-    seconds = None
-    for _ in sys.stdin:
-        seconds = seconds or timer(model, job["tokens"][: job["context"]], job["steps"])
-        print(seconds(), flush=True)
+    answer = references(model, job["tokens"], job["lengths"])
+    torch.cuda.empty_cache()
+    timers = cache(partial(timer, model, [fused(block) for block in model.model.layers]))
+    print(json.dumps(answer), flush=True)
+    for line in sys.stdin:
+        print(timers(*json.loads(line))(), flush=True)
 
 
 if __name__ == "__main__":

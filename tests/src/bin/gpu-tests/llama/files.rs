@@ -12,7 +12,7 @@ use gpu_tests::data;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Random, Shape, TINY};
+use super::{Random, Shape, THETA, TINY};
 use crate::harness::{fails_with, tests};
 use crate::programs::{prints, program, refuses, succeeds};
 
@@ -22,6 +22,7 @@ tests! {
     rope_is_read_in_each_spelling: 1,
     defaults_are_those_of_transformers: 1,
     the_generation_settings_decide_or_are_refused: 1,
+    a_terminal_shows_the_progress_of_the_upload: 1,
     the_program_prints_text_or_json: 1,
     the_program_names_what_is_wrong: 1,
     a_file_of_prompts_gives_what_each_gives_alone: 1,
@@ -52,9 +53,11 @@ async fn an_unsupported_setting_is_refused_by_name(_: Device, mut rng: Rng) -> R
         ("layer_types", json!(["sliding_attention"]), "`layer_types`"),
         ("transformers_weights", json!("other.safetensors"), "`transformers_weights`"),
         ("tie_word_embeddings", json!("true"), "`tie_word_embeddings`"),
-        ("repetition_penalty", json!(1.1), "`repetition_penalty`"),
+        ("repetition_penalty", json!(-1.1), "`repetition_penalty`"),
+        ("top_k", json!("50"), "`top_k`"),
+        ("use_sliding_window", json!(true), "`use_sliding_window`"),
         ("head_dim", json!(256), "`head_dim` is 256"),
-        ("head_dim", json!(24), "`head_dim` is 24"),
+        ("head_dim", json!(25), "`head_dim` is 25"),
         ("hidden_size", json!(40), "`hidden_size` is 40"),
         ("hidden_size", json!("32"), "`hidden_size`"),
         ("num_attention_heads", json!(0), "`num_attention_heads`"),
@@ -95,7 +98,7 @@ async fn rope_is_read_in_each_spelling(device: Device, mut rng: Rng) -> Result<(
     // No pair turns so often, so Llama 3's rule slows them all alike.
     let llama3 = json!({
         "rope_type": "llama3", "factor": 4, "low_freq_factor": 8, "high_freq_factor": 9,
-        "original_max_position_embeddings": 16, "rope_theta": super::THETA,
+        "original_max_position_embeddings": 16, "rope_theta": THETA,
     });
     ensure!(logits("rope_parameters", llama3).await? == linear);
     ensure!(logits("rope_scaling", Value::Null).await? != linear);
@@ -148,7 +151,6 @@ async fn the_generation_settings_decide_or_are_refused(device: Device, _: Rng) -
 
     refuses(command(&["--trace"]).arg(folder.path().join("tokenizer.json")), "would replace")?;
     for (name, value) in [
-        ("repetition_penalty", json!(5.0)),
         ("suppress_tokens", json!([1])),
         ("no_repeat_ngram_size", json!(1)),
         ("num_beams", json!(4)),
@@ -172,6 +174,20 @@ fn llama_on(device: &Device, model: &Path, prompt: &str) -> Command {
     command
 }
 
+async fn a_terminal_shows_the_progress_of_the_upload(device: Device, _: Rng) -> Result<()> {
+    let mut piped = llama_on(&device, &data("llama/tiny"), "x");
+    let mut terminal = Command::new("script");
+    terminal.args([
+        "-qec",
+        r#""$PROGRAM" --backend sim --model "$MODEL" --prompt x --max-tokens 1"#,
+        "/dev/null",
+    ]);
+    terminal.env("PROGRAM", piped.get_program()).env("MODEL", data("llama/tiny")).env("TERM", "xterm");
+    ensure!(succeeds(&mut terminal)?.contains("Loading the weights"));
+    ensure!(!prints(piped.args(["--max-tokens", "1"]))?[1].contains("Loading"));
+    Ok(())
+}
+
 async fn the_program_prints_text_or_json(device: Device, _: Rng) -> Result<()> {
     let expected: Value = serde_json::from_slice(&std::fs::read(data("llama/tiny/expected.json"))?)?;
     let run = |more: &[&str]| {
@@ -187,6 +203,10 @@ async fn the_program_prints_text_or_json(device: Device, _: Rng) -> Result<()> {
     ensure!(object(&["--chat"])?["prompt_tokens"] == expected["chat_tokens"]);
     let drawn = || object(&["--temperature", "2", "--seed", "5"]);
     ensure!(drawn()? == drawn()? && drawn()?["tokens"] != greedy["tokens"]);
+    for filter in [["--top-k", "1"], ["--top-p", "0"], ["--min-p", "1"]] {
+        ensure!(object(&[&filter[..], &["--temperature", "2"]].concat())? == greedy, "{filter:?}");
+    }
+    ensure!(object(&["--repetition-penalty", "0.01"])? != greedy);
     Ok(())
 }
 
@@ -260,6 +280,11 @@ async fn a_bad_line_is_named_before_any_work(device: Device, _: Rng) -> Result<(
     }
     refuses(&mut llama_with_file(&device, &folder, b"\n{\"prompt\": \"caf\xe9\"}")?, "line 2 is not UTF-8")?;
     refuses(&mut llama_with_file(&device, &folder, b"\n")?, "it has no prompt")?;
+    let mut command = llama_with_file(&device, &folder, b"{\"prompt\": \"a\"}\n{\"prompt\": \"abcd\"}")?;
+    refuses(
+        command.args(["--cache-tokens", "64", "--max-tokens", "60"]),
+        "line 2: a prompt of 5 tokens and 60 more can never fit",
+    )?;
     let mut command = llama_with_file(&device, &folder, br#"{"prompt": "a"}"#)?;
     refuses(command.arg("--trace").arg(folder.path().join("prompts.jsonl")), "would replace")
 }

@@ -7,9 +7,8 @@ use fastrand::Rng;
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
 use gpu_host::{Device, Serving};
-use gpu_models::GenerateOptions;
 
-use super::{Random, Shape, TINY, generate};
+use super::{ENDLESS, Random, SMALLEST, TINY, endless, generate, warm};
 use crate::harness::{eventually, fails_with, forever, tests};
 
 tests! {
@@ -20,19 +19,6 @@ tests! {
     a_bad_prompt_is_refused_with_its_cause: 1,
     a_nan_fails_its_generation_alone: 1,
     it_serves_again_after_an_abort: 1,
-}
-
-const SMALLEST: Shape = Shape { layers: 1, hidden: 16, heads: (1, 1), ..TINY };
-
-fn warm(len: usize) -> GenerateOptions {
-    GenerateOptions::new(len).temperature(1.0).seed(7)
-}
-
-/// Its context is so long that no generation ends by itself during a test.
-fn endless(rng: &mut Rng) -> Random {
-    let mut model = Random::new(rng, SMALLEST);
-    model.config["max_position_embeddings"] = (1 << 20).into();
-    model
 }
 
 async fn tokens_are_the_same_on_any_blocks_and_across_stays(device: Device, mut rng: Rng) -> Result<()> {
@@ -65,7 +51,7 @@ async fn callers_queue_and_none_waits_for_a_reader(device: Device, mut rng: Rng)
 
 async fn dropping_the_stream_stops_the_generation(device: Device, mut rng: Rng) -> Result<()> {
     let llama = endless(&mut rng).start(&device, forever()).await?;
-    let mut tokens = llama.generate(&[1, 2], &warm(1 << 20))?;
+    let mut tokens = llama.generate(&[1, 2], &warm(ENDLESS))?;
     let first = tokens.next().await.context("it has tokens")??;
     drop(tokens);
     ensure!(generate(&llama, &[1, 2], &warm(1)).await? == [first]);
@@ -96,6 +82,9 @@ async fn a_bad_prompt_is_refused_with_its_cause(device: Device, mut rng: Rng) ->
     fails_with(llama.generate(&[0; 2049], &warm(1)), "has 2049 tokens, but the model's context holds 2048")?;
     fails_with(llama.logits(&[50]).await, "token 50, but the model has only 50")?;
     fails_with(llama.generate(&[0], &warm(1).stops(0..33)), "33 stops")?;
+    fails_with(llama.generate(&[0], &warm(1).top_p(1.5)), "`top_p` is 1.5")?;
+    fails_with(llama.generate(&[0], &warm(1).min_p(f32::NAN)), "`min_p` is NaN")?;
+    fails_with(llama.generate(&[0], &warm(1).repetition_penalty(0.0)), "`repetition_penalty` is 0")?;
     for temperature in [-1.0, f32::NAN, f32::INFINITY] {
         fails_with(llama.generate(&[0], &warm(1).temperature(temperature)), "the temperature is")?;
     }
@@ -108,14 +97,19 @@ async fn a_nan_fails_its_generation_alone(device: Device, mut rng: Rng) -> Resul
     let llama = model.start(&device, forever()).await?;
     let before = llama.logits(&[1, 2, 3]).await?;
     fails_with(generate(&llama, &[1, 0, 3, 4], &warm(3)).await, "a logit is NaN")?;
+    // It gets the same page, whose later positions still hold NaNs.
     ensure!(llama.logits(&[1, 2, 3]).await? == before);
+    let (alone, options) = (llama.logits(&[1]).await?, warm(3));
+    let (failed, beside) = futures_util::join!(generate(&llama, &[0], &options), llama.logits(&[1]));
+    fails_with(failed, "a logit is NaN")?;
+    ensure!(beside? == alone);
     Ok(())
 }
 
 async fn it_serves_again_after_an_abort(device: Device, mut rng: Rng) -> Result<()> {
     let llama = endless(&mut rng).start(&device, Serving::new()).await?;
     let before = generate(&llama, &[1, 2], &warm(3)).await?;
-    let mut tokens = llama.generate(&[1, 2], &warm(1 << 20))?;
+    let mut tokens = llama.generate(&[1, 2], &warm(ENDLESS))?;
     tokens.next().await.transpose()?;
     device.abort();
     fails_with(tokens.try_collect::<Vec<_>>().await, "abort")?;

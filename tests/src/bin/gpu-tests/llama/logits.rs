@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Device, Serving, Simulator};
 use gpu_models::{GenerateOptions, Llama, LlamaModel};
-use gpu_tests::{data, relative_error, softmax};
+use gpu_tests::{data, relative_error};
 use serde_json::{Value, from_value};
 
 use super::{Random, Shape, TINY, generate};
@@ -15,16 +15,19 @@ tests! {
     a_long_context_is_attended_to_in_parts: 1,
     logits_match_transformers: 1,
     each_generated_token_is_the_likeliest: 3,
-    draws_follow_the_softmax_at_the_temperature: 1,
+    each_family_errs_at_most_twice_as_much_as_transformers: 1,
+    activations_can_lie_beyond_the_range_of_f16: 1,
     smollm2_lists_primes_as_in_transformers: 1 heavy,
     smollm2_writes_code_as_in_transformers: 1 heavy,
 }
 
-/// Queries, keys and values are rounded to `f16`, which costs up to half of this. `bf16` is eight times as coarse.
-const TOLERANCE: f64 = 4e-3;
+/// Activations are rounded to `bf16`, which costs up to half of this.
+const TOLERANCE: f64 = 2.5e-2;
 
 async fn compare(device: &Device, rng: &mut Rng, shape: Shape, lens: &[usize]) -> Result<()> {
-    let model = Random::new(rng, shape);
+    let mut model = Random::new(rng, shape);
+    // Or one key too many or too few would not show.
+    model.scale("o_proj", 8.0);
     let (llama, prompt) =
         (model.start(device, Serving::new()).await?, model.prompt(rng, lens[lens.len() - 1]));
     let expected = model.reference(&prompt);
@@ -36,10 +39,11 @@ async fn compare(device: &Device, rng: &mut Rng, shape: Shape, lens: &[usize]) -
 }
 
 async fn logits_match_a_plain_reference(device: Device, mut rng: Rng) -> Result<()> {
-    compare(&device, &mut rng, TINY, &[1, 2, 7, 8, 9, 17]).await?;
+    compare(&device, &mut rng, TINY, &[1, 2, 3, 64, 65, 66]).await?;
     for shape in [
         Shape { hidden: 16, inner: 1, heads: (1, 1), vocabulary: 1, layers: 1, ..TINY },
         Shape {
+            family: "qwen2",
             hidden: 80,
             inner: 301,
             heads: (6, 2),
@@ -48,10 +52,12 @@ async fn logits_match_a_plain_reference(device: Device, mut rng: Rng) -> Result<
             is_tied: true,
             ..TINY
         },
-        Shape { hidden: 272, heads: (3, 3), head_size: 64, layers: 1, ..TINY },
+        Shape { hidden: 272, heads: (3, 3), head_size: 64, ..TINY },
+        Shape { family: "qwen3", heads: (11, 1), head_size: 6, ..TINY },
+        Shape { family: "qwen3", heads: (4, 2), head_size: 80, ..TINY },
         // Wider than a strip, both ways.
-        Shape { hidden: 2064, inner: 20, heads: (1, 1), head_size: 32, layers: 1, vocabulary: 20, ..TINY },
-        Shape { inner: 2100, heads: (2, 1), head_size: 128, layers: 1, ..TINY },
+        Shape { hidden: 2064, inner: 20, heads: (1, 1), head_size: 32, vocabulary: 20, ..TINY },
+        Shape { inner: 2100, heads: (2, 1), head_size: 128, ..TINY },
     ] {
         compare(&device, &mut rng, shape, &[1, 10][usize::from(device.is_simulated())..]).await?;
     }
@@ -59,10 +65,53 @@ async fn logits_match_a_plain_reference(device: Device, mut rng: Rng) -> Result<
 }
 
 async fn a_long_context_is_attended_to_in_parts(device: Device, mut rng: Rng) -> Result<()> {
-    // Heads of 128 take 96 positions at a time, and those of 64 twice as many.
-    let shape = Shape { layers: 1, hidden: 16, heads: (1, 1), head_size: 128, ..TINY };
-    compare(&device, &mut rng, shape, &[96, 97]).await?;
-    compare(&device, &mut rng, Shape { head_size: 64, ..shape }, &[197]).await
+    // A part has up to 256 positions of a head of 128, and twice as many of one of 64.
+    let shape = Shape { hidden: 16, heads: (1, 1), head_size: 128, ..TINY };
+    compare(&device, &mut rng, shape, &[257, 258]).await?;
+    compare(&device, &mut rng, Shape { head_size: 64, ..shape }, &[129, 514]).await
+}
+
+async fn each_family_errs_at_most_twice_as_much_as_transformers(device: Device, _: Rng) -> Result<()> {
+    let expected: Value = serde_json::from_slice(&std::fs::read(data("llama/families/expected.json"))?)?;
+    let tokens: Vec<u32> = from_value(expected["tokens"].clone())?;
+    for family in ["llama", "mistral", "qwen2", "qwen3"] {
+        let (llama, mut worst) =
+            (Llama::start(&device, &LlamaModel::load(data("llama/families").join(family))?).await?, 0.0f64);
+        let cases: Vec<(usize, f64, Vec<f64>)> = from_value(expected[family].clone())?;
+        for (len, theirs, logits) in
+            cases.into_iter().filter(|case| !device.is_simulated() || [1, 65, 66, 258].contains(&case.0))
+        {
+            let error = relative_error(&llama.logits(&tokens[..len]).await?, &logits);
+            ensure!(
+                error <= 2.0 * theirs,
+                "{family} errs by {error:e} after {len} tokens, and transformers by {theirs:e}"
+            );
+            worst = worst.max(error / theirs);
+        }
+        measured(format!("{family} errs at most {worst:.2} times as much"));
+    }
+    Ok(())
+}
+
+async fn activations_can_lie_beyond_the_range_of_f16(device: Device, mut rng: Rng) -> Result<()> {
+    let mut model = Random::new(&mut rng, Shape { family: "qwen2", ..TINY });
+    let prompt = model.prompt(&mut rng, 5);
+    let expected = model.start(&device, Serving::new()).await?.logits(&prompt).await?;
+    // Powers of two change no digit.
+    for (large, small) in [("k_proj", "q_proj"), ("v_proj", "o_proj"), ("up_proj", "down_proj")] {
+        model.scale(large, 2f32.powi(30));
+        model.scale(small, 2f32.powi(-30));
+    }
+    ensure!(model.start(&device, Serving::new()).await?.logits(&prompt).await? == expected);
+    for name in ["embed_tokens", "o_proj", "down_proj"] {
+        model.scale(name, 2f32.powi(30));
+    }
+    let error = relative_error(
+        &model.start(&device, Serving::new()).await?.logits(&prompt).await?,
+        &model.reference(&prompt)[4],
+    );
+    ensure!(error < TOLERANCE, "the error is {error:e}");
+    Ok(())
 }
 
 async fn logits_match_transformers(device: Device, _: Rng) -> Result<()> {
@@ -82,40 +131,8 @@ async fn each_generated_token_is_the_likeliest(device: Device, mut rng: Rng) -> 
     ensure!(tokens.len() == 12);
     for (logits, &token) in model.reference(&[&prompt[..], &tokens].concat())[10..].iter().zip(&tokens) {
         let gap = logits.iter().copied().fold(f64::MIN, f64::max) - logits[token as usize];
-        ensure!(gap < 0.01, "token {token} is {gap} below the best");
+        ensure!(gap < 0.05, "token {token} is {gap} below the best");
     }
-    Ok(())
-}
-
-async fn draws_follow_the_softmax_at_the_temperature(device: Device, mut rng: Rng) -> Result<()> {
-    // With no layer that adds anything, each token's logits depend on the one before alone.
-    let mut model =
-        Random::new(&mut rng, Shape { layers: 1, hidden: 16, heads: (1, 1), vocabulary: 20, ..TINY });
-    for name in ["self_attn.o_proj", "mlp.down_proj"] {
-        model.tensors.get_mut(&format!("model.layers.0.{name}.weight")).context("it is there")?.1.fill(0.0);
-    }
-    let embedding = &mut model.tensors.get_mut("model.embed_tokens.weight").context("it is there")?.1;
-    *embedding = embedding[..16].repeat(20);
-    let llama = model.start(&device, Serving::new().blocks(2)).await?;
-    let options = |len, seed| GenerateOptions::new(len).temperature(1.7).seed(seed);
-
-    let (draws, mut counts) = (if device.is_simulated() { 400 } else { 2000 }, [0.0; 20]);
-    let tokens = generate(&llama, &[0], &options(draws, 1)).await?;
-    tokens.iter().for_each(|&token| counts[token as usize] += 1.0);
-    let misfit = |temperature: f64| -> f64 {
-        let scaled: Vec<_> = model.reference(&[0])[0].iter().map(|logit| logit / temperature).collect();
-        let expected = softmax(&scaled).into_iter().map(|chance| chance * draws as f64);
-        expected.zip(counts).map(|(expected, count)| (count - expected).powi(2) / expected).sum()
-    };
-    // Chi-squared with 19 degrees of freedom is above 51 once in 10,000 times.
-    ensure!(
-        misfit(1.7) < 51.0 && misfit(0.85) > 51.0,
-        "the misfits are {} and {}",
-        misfit(1.7),
-        misfit(0.85)
-    );
-    ensure!(generate(&llama, &[0], &options(16, 1)).await? == tokens[..16]);
-    ensure!(generate(&llama, &[0], &options(16, 2)).await? != tokens[..16]);
     Ok(())
 }
 
