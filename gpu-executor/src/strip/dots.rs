@@ -9,8 +9,8 @@ use gpu_executor::raw::{LANES, Lane, Lanes, shared};
 use gpu_executor::task::{Owned, Place, Scratch, Size};
 use gpu_executor::{Float, Warpgroup};
 
-use super::shared::Lines;
-use super::steps::{STEP_COLUMNS, each_step, each_step_within, lane_place};
+use super::shared::Both;
+use super::steps::{STEP_COLUMNS, each_step, each_step_within};
 use super::{Patch, Strip, Vectors, lanes, patch};
 
 /// The dot products of 16 vectors with the rows of two strips for each of `PATCHES`, and with themselves, kept in `f32`. Declare it as
@@ -69,7 +69,6 @@ impl<const PATCHES: u32> Dots<PATCHES> {
     #[inline]
     pub fn fragments<T: Float>(vectors: &Vectors<T>, strip: &Strip<T>) -> Lanes<[f32; 4]> {
         let strip = strip.copied();
-        let lines = || Lines::new(|lane, column| strip.line(lane_place(lane).0, column));
         let mut sums: Chains = [lanes::per_lane(|_| [0.0; 4]); 4];
         let mut multiply = |step: usize, words: &[Lanes<[u32; 2]>; 4]| {
             seq_macro::seq!(PART in 0..4 {
@@ -77,16 +76,33 @@ impl<const PATCHES: u32> Dots<PATCHES> {
             });
         };
         if strip.is_whole() {
-            let firsts = lines().firsts;
+            let firsts = strip.lines().firsts;
             each_step(|step| {
                 // SAFETY: all of the strip has been copied, and it is borrowed.
                 multiply(step, &unsafe { shared::load_quarters(&firsts, step as u32 * STEP_COLUMNS * 2) })
             });
         } else {
-            let lines = lines();
+            let lines = strip.lines();
             each_step_within(strip.columns, |step| multiply(step, &lines.load(step)));
         }
         lanes::per_lane(|lane| total(&sums, lane))
+    }
+
+    /// The same for two strips, over the columns that both have. Where those are few, most of the time goes to waits, which the two then share.
+    /// It adds in another order.
+    #[inline]
+    pub fn fragments_of_two<T: Float>(vectors: &Vectors<T>, strips: [&Strip<T>; 2]) -> [Lanes<[f32; 4]>; 2] {
+        let both = Both::new([strips[0].copied(), strips[1].copied()]);
+        let mut sums: Chains = [lanes::per_lane(|_| [0.0; 4]); 4];
+        each_step_within(both.columns, |step| {
+            let words = both.load(step);
+            seq_macro::seq!(PART in 0..4 {
+                let own = &vectors.words[step][PART];
+                lanes::multiply(T::FORMAT, &mut sums[[0, 0, 1, 1][PART]], own, &words[0][PART]);
+                lanes::multiply(T::FORMAT, &mut sums[[2, 2, 3, 3][PART]], own, &words[1][PART]);
+            });
+        });
+        [0, 2].map(|first| lanes::per_lane(|lane| plus(*sums[first].at(lane), *sums[first + 1].at(lane))))
     }
 
     /// Adds each warp's sums, which can be of [a product of your own](Lanes::mma). Their row `g` counts as vector `2 * g`, and row `g + 8` as the next.

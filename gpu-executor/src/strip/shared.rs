@@ -149,6 +149,12 @@ impl Copied {
         lanes::agreed((self.rows == STRIP_ROWS) & (self.columns == STRIP_COLUMNS))
     }
 
+    /// Each lane's row, as the second operand of a product.
+    #[inline]
+    pub fn lines(self) -> Lines {
+        Lines::new(|lane, column| self.line(lane_place(lane).0, column))
+    }
+
     /// A `row` past the strip's has only zeros.
     #[inline]
     pub fn line(self, row: u32, column: u32) -> Line {
@@ -187,13 +193,46 @@ impl Lines {
     /// The lanes' words for each MMA of a step.
     #[inline]
     pub fn load(&self, step: usize) -> [Lanes<[u32; 2]>; 4] {
-        let column = step as u32 * STEP_COLUMNS;
-        let addresses = seq!(TURN in 0..4 { [#(lanes::per_lane(|lane| {
-            let (first, len) = (self.firsts[TURN].at(lane), *self.lens[TURN].at(lane));
-            select_unpredictable(column < len, first + column * 2, *self.zeros.at(lane))
-        }),)*] });
         // SAFETY: each lane reads what was copied, or the zeros.
-        unsafe { shared::load_quarters(&addresses, 0) }
+        unsafe { shared::load_quarters(&self.addresses(step, 0, |_| true), 0) }
+    }
+
+    /// With a `shift` of so many bytes, where a lane `has_row`. Otherwise they are those of the zeros.
+    #[inline]
+    fn addresses(&self, step: usize, shift: u32, has_row: impl Fn(Lane) -> bool) -> [Lanes<u32>; 4] {
+        let column = step as u32 * STEP_COLUMNS;
+        seq!(TURN in 0..4 { [#(lanes::per_lane(|lane| {
+            let (first, len) = (self.firsts[TURN].at(lane), *self.lens[TURN].at(lane));
+            select_unpredictable((column < len) & has_row(lane), first.wrapping_add(shift) + column * 2, *self.zeros.at(lane))
+        }),)*] })
+    }
+}
+
+/// Two strips, which are read by the lines of one to save registers.
+pub(super) struct Both {
+    strips: [Copied; 2],
+    lines: Lines,
+    /// Those that both have.
+    pub columns: u32,
+}
+
+impl Both {
+    #[inline]
+    pub fn new(strips @ [upper, lower]: [Copied; 2]) -> Self {
+        let columns = upper.columns.min(lower.columns);
+        Self { strips, lines: Copied { rows: STRIP_ROWS, columns, ..upper }.lines(), columns }
+    }
+
+    #[inline]
+    pub fn load(&self, step: usize) -> [[Lanes<[u32; 2]>; 4]; 2] {
+        let load = |Copied { address, rows, .. }| {
+            let shift = address.wrapping_sub(self.strips[0].address);
+            // SAFETY: each lane reads a row and columns that were copied to this strip, or the zeros.
+            unsafe {
+                shared::load_quarters(&self.lines.addresses(step, shift, |lane| lane_place(lane).0 < rows), 0)
+            }
+        };
+        [load(self.strips[0]), load(self.strips[1])]
     }
 }
 

@@ -83,6 +83,8 @@ pub struct Encoder<'a> {
     pub(crate) couples_blocks: bool,
     /// What must be filled each time before the kernel starts, and with which byte. Each is among the accesses.
     pub(crate) resets: Vec<(Arc<Allocation>, u8)>,
+    /// The same for what a resident kernel leaves as it found it, unless it fails.
+    pub(crate) first_resets: Vec<(Arc<Allocation>, u8)>,
     /// How many tiles the largest partition has.
     pub(crate) tiles: Option<u32>,
     /// The first word and the shape of each output whose cut is still to be looked up.
@@ -127,6 +129,7 @@ impl<'a> Encoder<'a> {
             accesses,
             couples_blocks: false,
             resets,
+            first_resets: Vec::new(),
             tiles: None,
             uncut: Vec::new(),
             layouts: 0,

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use gpu_executor::Float;
 use gpu_executor::strip::{PATCH_SIDE, Relay, patch_words};
 
-use crate::argument::{Encode, Encoder};
+use crate::argument::{Encode, Encoder, Purpose};
 use crate::error::invalid;
 use crate::{Buffer, Device, DeviceOp, Result};
 
@@ -13,6 +13,7 @@ use crate::{Buffer, Device, DeviceOp, Result};
 pub struct RelayBuffer<T> {
     words: Buffer<u32>,
     shape: (u32, u32),
+    is_left_clear: bool,
     kind: PhantomData<T>,
 }
 
@@ -28,11 +29,23 @@ impl Device {
             .into();
         };
         let words = self.zeros((columns.div_ceil(PATCH_SIDE) * patch_words(rows)) as usize);
-        words.map(move |words| RelayBuffer { words, shape: (rows, columns), kind: PhantomData })
+        words.map(move |words| RelayBuffer {
+            words,
+            shape: (rows, columns),
+            is_left_clear: false,
+            kind: PhantomData,
+        })
     }
 }
 
 impl<T> RelayBuffer<T> {
+    /// Says that its kernel [clears](Relay::clear) all that it has sent before it leaves. A resident one then returns sooner, since the host
+    /// clears it only for the first stay, and after one that has failed. What the kernel does leave would pass for sent.
+    #[must_use]
+    pub fn left_clear(self) -> Self {
+        Self { is_left_clear: true, ..self }
+    }
+
     /// Its rows and columns.
     pub fn shape(&self) -> (usize, usize) {
         (self.shape.0 as usize, self.shape.1 as usize)
@@ -42,6 +55,9 @@ impl<T> RelayBuffer<T> {
 impl<T: Float> Encode<Relay<T>> for &mut RelayBuffer<T> {
     fn encode(&mut self, encoder: &mut Encoder) -> Result<()> {
         encoder.put_signals("a relay", &self.words, u8::MAX)?;
+        if self.is_left_clear && matches!(encoder.purpose, Purpose::Resident) {
+            encoder.first_resets.extend(encoder.resets.pop());
+        }
         encoder.put(self.shape);
         Ok(())
     }

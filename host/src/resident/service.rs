@@ -50,6 +50,8 @@ pub struct Service {
     arguments: Vec<u32>,
     accesses: Vec<Access>,
     resets: Vec<(Arc<Allocation>, u8)>,
+    /// How many of those are needed even after a stay that has ended well. They come first.
+    steady_resets: usize,
     /// Whether any of them writes, apart from its answers.
     pub(super) writes: bool,
     limits: Serving,
@@ -77,6 +79,8 @@ struct State {
     is_wanted: bool,
     /// A caller waits to begin the next stay. If stays are over as they begin, that is its only way in.
     is_promised: bool,
+    /// There has been a stay, and the last did not fail.
+    has_ended_well: bool,
     /// Its handle has been dropped.
     is_dropped: bool,
     /// The device's count of aborts, when the last stay began.
@@ -115,7 +119,7 @@ impl Service {
     pub(super) unsafe fn start(
         runtime: &Arc<Runtime>,
         (image, blocks, limits): (Image, u32, Serving),
-        Encoder { words, accesses, resets, .. }: Encoder,
+        Encoder { words, accesses, resets, first_resets, .. }: Encoder,
         rings: Rings<Arc<Allocation>>,
     ) -> Result<Arc<Self>> {
         let service = Arc::new(Self {
@@ -128,7 +132,8 @@ impl Service {
                 .iter()
                 .any(|access| access.writes && !Arc::ptr_eq(&access.allocation, &rings.memory)),
             accesses,
-            resets,
+            steady_resets: resets.len(),
+            resets: [resets, first_resets].concat(),
             limits,
             stream: runtime.stream(false)?,
             chunks: Chunks::new(rings.blocks(), limits.payload_bytes),
@@ -248,6 +253,7 @@ impl Service {
         let mut state = lock(&self.state);
         if std::mem::replace(&mut state.aborts, runtime.aborts()) != state.aborts {
             self.rings.abandon(&runtime.abort_error(), false);
+            state.has_ended_well = false;
         }
         let Some((accesses, send)) = request.or(self.is_wanted(&state).then_some((&[], &|| true))) else {
             return Ok(None);
@@ -277,6 +283,7 @@ impl Service {
         } else if self.limits.stay().is_zero() {
             self.close(true);
         }
+        let resets = if state.has_ended_well { &self.resets[..self.steady_resets] } else { &self.resets };
         drop(state);
 
         let mut words = Vec::with_capacity(4 + self.arguments.len());
@@ -292,7 +299,7 @@ impl Service {
             lent,
         };
         // SAFETY: promised when the service was made, and each reset is among its accesses.
-        let start = unsafe { start(&self.resets, launch) };
+        let start = unsafe { start(resets, launch) };
         if let Err(error) = order.enqueue(runtime, (&end, &outcome), work, start) {
             self.rings.abandon(&error, false);
         }
@@ -431,8 +438,8 @@ impl Guest for Service {
             self.audience.hear();
         }
         let failure = fault.cloned().or(failure);
-        let has_left = failure.is_none();
-        self.rings.abandon(&failure.unwrap_or(Error::Unanswered(self.name())), has_left);
+        state.has_ended_well = failure.is_none();
+        self.rings.abandon(&failure.unwrap_or(Error::Unanswered(self.name())), state.has_ended_well);
         // It has let go when the lock is next had. A free calls the driver, so that comes after.
         let mut unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
         // Any other is some block's current chunk, or has a payload that is still to be sent.

@@ -1,9 +1,10 @@
 //! Relays in state machines.
 
+use gpu_executor::future::{Either, select};
 use gpu_executor::strip::{ByPatches, Dots, PATCH_SIDE, Patch, Relay, Strip, StripMatrix};
 use gpu_executor::{
-    Atomics, Group, Matrix, Output, Pipe, Receiver, Roles, Row, Sender, Share, Slice, Warp, Warpgroup, f16,
-    kernel, task,
+    Atomics, Group, Matrix, Output, Pipe, Receiver, Requests, Roles, Row, Sender, Share, Slice, Value, Warp,
+    Warpgroup, f16, kernel, task,
 };
 
 type Inputs = (Row<64>, Strip<f16>);
@@ -92,4 +93,29 @@ pub fn stacks(
     #[shared] dots: Share<Dots<1>>,
 ) -> impl Roles {
     Warpgroup::role(move |group| (stack(group, (x, height), relay, (last, squares), group.take(dots)),))
+}
+
+/// Answers whether the relay counted as sent when this stay began. It leaves it sent.
+#[kernel]
+pub fn finds_sent(
+    #[requests] requests: Share<Requests<(), bool>>,
+    relay: Relay<f16>,
+    #[shared] found: Pipe<Value<bool>, 1, Warpgroup, Warp>,
+) -> impl Roles {
+    let [receiver] = found.receivers;
+    let answer = move |warp: Warp| async move {
+        let (mut requests, mut found) = warp.take((requests, receiver));
+        let was_sent = found.recv().await?.get();
+        while let Some(request) = requests.recv().await {
+            request.reply.send(warp, was_sent);
+        }
+        Some(())
+    };
+    let look = move |group: Warpgroup| async move {
+        let unit = relay.gather(group, group.splat([Some((0, 0))]));
+        let was_sent = matches!(select(unit, core::future::ready(())).await, Either::First(_));
+        relay.send(0, Patch::from_lanes(group, group.splat([1.0; 2])));
+        group.take(found.sender).send(was_sent).await
+    };
+    (Warp::role(move |warp| (answer(warp),)), Warpgroup::role(move |group| (look(group),)))
 }

@@ -13,7 +13,7 @@ pub use plan::{PATCHES, batches, first_strip, jobs, passes};
 
 use gpu_executor::raw::warp::opaque;
 use gpu_executor::strip::{Dots, PATCH_SIDE, Patch, Relay, STRIP_COLUMNS, Strip, Vectors};
-use gpu_executor::{Group, Warpgroup, bf16, task};
+use gpu_executor::{Group, Lanes, Warpgroup, bf16, task};
 
 use super::model::{Model, Phase};
 use super::step::{BATCH, Header, Meeting, Stages, Step, skip};
@@ -84,12 +84,24 @@ async fn multiply(
         for k in 0..chunks {
             let top = k * height % PATCH_SIDE;
             let first = k - (top >> height.trailing_zeros());
-            if core::mem::replace(&mut held, first) != first {
-                x = group.afresh(relay).split(columns).0.recv_stacked(group, first, height).await;
-            }
-            for index in 0..2 * patches.len() as u32 {
-                let sums = Dots::<PATCHES>::fragments(&x, &stages.recv().await?.cast::<Strip<bf16>>());
-                dots.add_fragments(index, if top == 0 { sums } else { sums.butterfly(2 * top) });
+            let is_narrow = columns - k * STRIP_COLUMNS < STRIP_COLUMNS;
+            for index in (0..2 * patches.len() as u32).step_by(1 + usize::from(is_narrow)) {
+                // The strips have mostly come long before the vectors.
+                let strip = stages.recv().await?.cast::<Strip<bf16>>();
+                let next = if is_narrow { Some(stages.recv().await?.cast()) } else { None };
+                if core::mem::replace(&mut held, first) != first {
+                    x = group.afresh(relay).split(columns).0.recv_stacked(group, first, height).await;
+                }
+                let mut add = |index, sums: Lanes<_>| {
+                    dots.add_fragments(index, if top == 0 { sums } else { sums.butterfly(2 * top) })
+                };
+                if let Some(next) = next {
+                    let [upper, lower] = Dots::<PATCHES>::fragments_of_two(&x, [&strip, &next]);
+                    add(index, upper);
+                    add(index + 1, lower);
+                } else {
+                    add(index, Dots::<PATCHES>::fragments(&x, &strip));
+                }
             }
         }
         let model = &model.afresh();

@@ -20,7 +20,10 @@ pub fn patches(group: impl Group, sizes: Sizes, phase: Phase) -> Range<u32> {
     let (outputs, together) = if phase == Phase::GateUp { (sizes.inner, 2) } else { (sizes.rows(phase), 1) };
     let all = outputs.div_ceil(PATCH_SIDE);
     let start = |block: u32| all.min(block * all.div_ceil(group.blocks().max(1))) * together;
-    start(group.block())..start(group.block() + 1)
+    // Where few have any, those of the residual are other blocks than those of the next phase.
+    let last = (group.blocks() - group.blocks() / 32).saturating_sub(1);
+    let own = last.checked_sub(group.block()).filter(|_| phase.adds()).unwrap_or(group.block());
+    start(own)..start(own + 1)
 }
 
 /// For so many tokens. The residual is fetched for one patch at a time, and warpgroups that take turns need short ones.

@@ -35,6 +35,8 @@ pub fn fetch(group: Warpgroup, model: &Model, patch: u32, norm: u32) -> Carried 
 }
 
 pub fn send(group: Warpgroup, model: &Model, patch: u32, [values, norm]: Carried, relay: Relay<bf16>) {
+    // These are needed first.
+    relay.send(patch, values.zip(norm, |x, weight| x * weight));
     let squares = values.lanes().map(|[a, b]| a * a + b * b);
     let squares =
         [1, 2, 4].into_iter().fold(squares, |sums, mask| sums.zip(sums.butterfly(mask)).map(|(a, b)| a + b));
@@ -45,7 +47,6 @@ pub fn send(group: Warpgroup, model: &Model, patch: u32, [values, norm]: Carried
         let rest = |sum: f32| sum - bf16::narrow(sum).widen();
         (lane % 32 == 0).then_some((lane / 8, column, [[a, rest(a), c, rest(c)], [b, rest(b), d, rest(d)]]))
     }));
-    relay.send(patch, values.zip(norm, |x, weight| x * weight));
     let pairs = values.lanes().map(|[a, b]| u64::from(b.to_bits()) << 32 | u64::from(a.to_bits()));
     model.workspace.carried.in_block().scatter(places(group, patch).zip(pairs).map(Some));
 }

@@ -47,7 +47,8 @@ pub async fn start(
         ((PREFILL_VALUES / PAGE / sizes.hidden).next_multiple_of(2).clamp(2, most) * PAGE) as usize;
     let (batch, hidden, heads) =
         (BATCH as usize, sizes.hidden as usize, sizes.columns(Phase::Output) as usize);
-    let relay = device.relay::<bf16>((PATCH_SIDE as usize, 2 * sizes.relay_columns() as usize)).await?;
+    let relay =
+        device.relay::<bf16>((PATCH_SIDE as usize, 2 * sizes.relay_columns() as usize)).await?.left_clear();
     let (carried, records, ballots, residual, weighted, squares, queries, attended, gated) = gpu_host::zip!(
         device.unfilled::<u64>(batch * hidden / 2),
         device.unfilled::<f32>(batch * sizes.record_words() as usize),

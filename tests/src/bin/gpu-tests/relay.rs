@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_executor::strip::Relay;
 use gpu_executor::{Counters, f16};
-use gpu_host::{Device, RelayBuffer};
-use gpu_test_kernels::relay::{gathers, stacks};
+use gpu_host::{Device, RelayBuffer, Serving};
+use gpu_test_kernels::relay::{finds_sent, gathers, stacks};
 
 use crate::hangs::Deadline;
 use crate::harness::{fails_with, tests};
@@ -16,6 +16,7 @@ tests! {
     each_launch_gets_its_own_values: 8,
     a_value_with_every_bit_set_arrives: 1,
     units_arrive_by_themselves_and_in_stacks: 1,
+    one_that_is_left_clear_is_cleared_only_at_first_and_after_an_abort: 1,
     a_patch_that_never_comes_is_named: 1,
     a_relay_of_too_many_rows_is_refused: 1,
     what_a_start_clears_is_refused_in_a_list: 1,
@@ -88,4 +89,21 @@ async fn a_relay_of_too_many_rows_is_refused(device: Device, _: Rng) -> Result<(
 async fn what_a_start_clears_is_refused_in_a_list(device: Device, _: Rng) -> Result<()> {
     fails_with(device.list::<Counters>(vec![device.counters(1).await?]).await, "pass it to the kernel")?;
     fails_with(device.list::<Relay<f16>>(vec![device.relay((1, 16)).await?]).await, "pass it to the kernel")
+}
+
+async fn one_that_is_left_clear_is_cleared_only_at_first_and_after_an_abort(
+    device: Device,
+    _: Rng,
+) -> Result<()> {
+    for is_left_clear in [false, true] {
+        let (relay, serving) =
+            (device.relay::<f16>((1, 16)).await?, Serving::new().blocks(1).longest_stay(Duration::ZERO));
+        let relay = if is_left_clear { relay.left_clear() } else { relay };
+        let kernel = device.resident(finds_sent(), (relay,), serving).await?;
+        for _ in 0..2 {
+            ensure!([kernel.call(()).await?, kernel.call(()).await?] == [false, is_left_clear]);
+            device.abort();
+        }
+    }
+    Ok(())
 }

@@ -86,8 +86,8 @@ async fn measure_one(case: &str, runs: &mut Runs<'_>, peer: &mut Python) -> Resu
             return Ok(Measured { value: median(&seconds) * 1e3, unit: "ms", details });
         }
         "llama_sync" => {
-            let seconds = runs.synchronizations().await?;
-            let details = json!({ "median_milliseconds": median(&seconds) * 1e3, "seconds": seconds });
+            let (seconds, step) = runs.synchronizations().await?;
+            let details = json!({ "median_milliseconds": median(&seconds) * 1e3, "step_milliseconds": step * 1e3, "seconds": seconds });
             return Ok(Measured { value: longest(&seconds) * 1e3, unit: "ms", details });
         }
         "llama_mixed" => return mixed(runs).await,

@@ -76,8 +76,8 @@ impl<'a> Runs<'a> {
         .await
     }
 
-    /// How long each of another library's synchronizations takes while 32 sequences decode.
-    pub async fn synchronizations(&mut self) -> Result<Vec<f64>> {
+    /// How long each of another library's synchronizations takes while 32 sequences decode, and how long their last steps take.
+    pub async fn synchronizations(&mut self) -> Result<(Vec<f64>, f64)> {
         let (context, is_over) =
             (cudarc::driver::CudaContext::new(0)?, std::sync::Arc::new(AtomicBool::new(false)));
         let (_others, told) = (self.crowd(31).await?, is_over.clone());
@@ -91,11 +91,11 @@ impl<'a> Runs<'a> {
                 seconds.push(start.elapsed().as_secs_f64());
                 std::thread::sleep(Duration::from_micros(fastrand::u64(..500)));
             }
-            Ok(seconds)
+            anyhow::Ok(seconds)
         });
-        let read = read(&mut own, 399, Instant::now()).await;
+        let step = read(&mut own, 398 - STEPS, Instant::now()).await.and(each_token(&mut own).await);
         is_over.store(true, Ordering::Relaxed);
-        read.and(library.join().expect("it does not panic"))
+        Ok((library.join().expect("it does not panic")?, step?))
     }
 }
 

@@ -1,5 +1,7 @@
 //! How tokens are drawn.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use futures_util::future::try_join_all;
@@ -32,10 +34,15 @@ fn constant(rng: &mut Rng, logits: &[f32]) -> Result<Random> {
     Ok(model)
 }
 
-/// So many generations at once, each with a seed of its own.
-async fn draws(llama: &Llama, prompt: &[u32], options: &GenerateOptions, count: u64) -> Result<Vec<u32>> {
+/// A generation for each seed, all at once.
+async fn draws(
+    llama: &Llama,
+    prompt: &[u32],
+    options: &GenerateOptions,
+    seeds: Range<u64>,
+) -> Result<Vec<u32>> {
     let one = async |seed| generate(llama, prompt, &options.clone().seed(seed)).await;
-    Ok(try_join_all((0..count).map(one)).await?.concat())
+    Ok(try_join_all(seeds.map(one)).await?.concat())
 }
 
 async fn frequencies_match_the_filters_of_transformers(device: Device, mut rng: Rng) -> Result<()> {
@@ -52,7 +59,9 @@ async fn frequencies_match_the_filters_of_transformers(device: Device, mut rng: 
             .top_k(top_k)
             .top_p(top_p)
             .min_p(min_p);
-        let tokens = draws(&llama, &prompt, &options.repetition_penalty(penalty), count as u64).await?;
+        let first = rng.u32(..).into();
+        let tokens =
+            draws(&llama, &prompt, &options.repetition_penalty(penalty), first..first + count as u64).await?;
         let mut counts = vec![0.0; chances.len()];
         tokens.iter().for_each(|&token| counts[token as usize] += 1.0);
         let pairs = Vec::from_iter(chances.iter().map(|chance| chance * total as f64).zip(counts));
@@ -85,7 +94,7 @@ async fn a_filter_changes_only_the_draws_that_it_forbids(device: Device, mut rng
         constant(&mut rng, &logits)?.start(&device, Serving::new()).await?,
         GenerateOptions::new(8).temperature(1.0),
     );
-    let (all, chances) = (draws(&llama, &[0], &options, count).await?, softmax(&widen(&logits)));
+    let (all, chances) = (draws(&llama, &[0], &options, 0..count).await?, softmax(&widen(&logits)));
     let likelier =
         |token: u32| chances.iter().filter(|&&other| other > chances[token as usize]).collect::<Vec<_>>();
     for (top_k, top_p) in [(1, 1.0), (50, 1.0), (0, 0.6), (300, 0.8)] {
@@ -97,7 +106,7 @@ async fn a_filter_changes_only_the_draws_that_it_forbids(device: Device, mut rng
                 && likelier(token).into_iter().sum::<f64>() < top_p * left
         };
         let filtered =
-            draws(&llama, &[0], &options.clone().top_k(top_k as u32).top_p(top_p as f32), count).await?;
+            draws(&llama, &[0], &options.clone().top_k(top_k as u32).top_p(top_p as f32), 0..count).await?;
         for (&free, &token) in all.iter().zip(&filtered) {
             ensure!(
                 is_kept(token) && (token == free) == is_kept(free),
