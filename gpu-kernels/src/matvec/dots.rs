@@ -1,6 +1,8 @@
 //! A matrix times one vector, on the lanes. It reads each element where it lies, so rows need no alignment.
 
-use gpu_executor::{ByTiles, Float, GpuFloat, Group, Matrix, Output, Warpgroup, bf16, f16, kernel, unroll};
+use gpu_executor::{
+    ByTiles, Float, GpuFloat, Group, Lanes, Matrix, Output, Warpgroup, bf16, f16, kernel, unroll,
+};
 
 use crate::gemm::Scale;
 
@@ -21,15 +23,18 @@ pub async fn dots<T: Float, const ROWS: u32>(
     let places = group.lanes().map(move |lane| if is_row { (0, lane / across) } else { (lane / across, 0) });
     for piece in y.pieces(group) {
         let (top, mut sums) = (piece.region().row() + piece.region().column(), group.splat(0.0));
+        // Each turn adds the terms of the last. Otherwise ptxas may save registers, and wait for each load before the next.
+        let mut terms = group.splat([(T::narrow(0.0), T::narrow(0.0)); AT_ONCE]);
         for left in (0..a.columns()).step_by(AT_ONCE * across as usize) {
-            sums = sums.zip(group.lanes()).map(move |(sum, lane)| {
-                let terms: [_; AT_ONCE] = unroll(|term| {
+            sums = add(sums, terms);
+            terms = group.lanes().map(move |lane| {
+                unroll(|term| {
                     let column = left + lane % across + term as u32 * across;
                     (a.get(top + lane / across, column), x.get(0, column))
-                });
-                terms.into_iter().fold(sum, |sum, (a, x)| GpuFloat::mul_add(a.to_wide(), x.to_wide(), sum))
+                })
             });
         }
+        sums = add(sums, terms);
         match ROWS {
             1 => sums = group.splat(group.sum(sums)),
             _ => (0..across.ilog2())
@@ -43,4 +48,10 @@ pub async fn dots<T: Float, const ROWS: u32>(
             (lane % across == 0).then_some((row, column, T::narrow(value)))
         }));
     }
+}
+
+fn add<T: Float>(sums: Lanes<f32>, terms: Lanes<[(T, T); AT_ONCE]>) -> Lanes<f32> {
+    sums.zip(terms).map(|(sum, terms)| {
+        terms.into_iter().fold(sum, |sum, (a, x)| GpuFloat::mul_add(a.to_wide(), x.to_wide(), sum))
+    })
 }
