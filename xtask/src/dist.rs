@@ -66,7 +66,7 @@ pub fn pack(cargo: &Cargo, named: &[String]) -> Result<()> {
     let archive = dist.join("programs.tar.xz");
     let mut tar = Command::new("tar");
     // Its window reaches from one program to the next, which have much in common.
-    tar.env("XZ_OPT", "--lzma2=preset=4,dict=128MiB")
+    tar.env("XZ_OPT", "--lzma2=preset=6,dict=128MiB")
         .arg("-cJf")
         .arg(&archive)
         .arg("-C")

@@ -88,8 +88,8 @@ impl<const PATCHES: u32> Dots<PATCHES> {
         lanes::per_lane(|lane| total(&sums, lane))
     }
 
-    /// The same for two strips, over the columns that both have. Where those are few, most of the time goes to waits, which the two then share.
-    /// It adds in another order.
+    /// The same for two strips, in another order. Where they are narrow, most of the time goes to waits, which the two then share.
+    /// Both count as being as wide as the narrower, rounded up to four columns.
     #[inline]
     pub fn fragments_of_two<T: Float>(vectors: &Vectors<T>, strips: [&Strip<T>; 2]) -> [Lanes<[f32; 4]>; 2] {
         let both = Both::new([strips[0].copied(), strips[1].copied()]);

@@ -79,8 +79,8 @@ struct State {
     is_wanted: bool,
     /// A caller waits to begin the next stay. If stays are over as they begin, that is its only way in.
     is_promised: bool,
-    /// There has been a stay, and the last did not fail.
-    has_ended_well: bool,
+    /// There has been a stay, and the last is not known to have failed.
+    has_gone_well: bool,
     /// Its handle has been dropped.
     is_dropped: bool,
     /// The device's count of aborts, when the last stay began.
@@ -253,7 +253,7 @@ impl Service {
         let mut state = lock(&self.state);
         if std::mem::replace(&mut state.aborts, runtime.aborts()) != state.aborts {
             self.rings.abandon(&runtime.abort_error(), false);
-            state.has_ended_well = false;
+            state.has_gone_well = false;
         }
         let Some((accesses, send)) = request.or(self.is_wanted(&state).then_some((&[], &|| true))) else {
             return Ok(None);
@@ -283,7 +283,8 @@ impl Service {
         } else if self.limits.stay().is_zero() {
             self.close(true);
         }
-        let resets = if state.has_ended_well { &self.resets[..self.steady_resets] } else { &self.resets };
+        let has_gone_well = std::mem::replace(&mut state.has_gone_well, true);
+        let resets = if has_gone_well { &self.resets[..self.steady_resets] } else { &self.resets };
         drop(state);
 
         let mut words = Vec::with_capacity(4 + self.arguments.len());
@@ -301,6 +302,7 @@ impl Service {
         // SAFETY: promised when the service was made, and each reset is among its accesses.
         let start = unsafe { start(resets, launch) };
         if let Err(error) = order.enqueue(runtime, (&end, &outcome), work, start) {
+            lock(&self.state).has_gone_well = false;
             self.rings.abandon(&error, false);
         }
         // Under the lock, or the keeper could miss it.
@@ -438,8 +440,9 @@ impl Guest for Service {
             self.audience.hear();
         }
         let failure = fault.cloned().or(failure);
-        state.has_ended_well = failure.is_none();
-        self.rings.abandon(&failure.unwrap_or(Error::Unanswered(self.name())), state.has_ended_well);
+        let has_left = failure.is_none();
+        state.has_gone_well &= has_left;
+        self.rings.abandon(&failure.unwrap_or(Error::Unanswered(self.name())), has_left);
         // It has let go when the lock is next had. A free calls the driver, so that comes after.
         let mut unused: Vec<_> = stay.held.into_values().filter_map(Arc::into_inner).collect();
         // Any other is some block's current chunk, or has a payload that is still to be sent.
