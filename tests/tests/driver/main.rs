@@ -11,6 +11,7 @@ use cudarc::driver::sys;
 use gpu_host::{Backend, Device, Error, Serving};
 use gpu_test_kernels::exchange::chain_in_place;
 use gpu_test_kernels::faults::panics;
+use gpu_test_kernels::relay::finds_sent;
 use gpu_test_kernels::resident::echo;
 
 /// Has rustfmt and clippy see it. It is built by itself.
@@ -89,6 +90,19 @@ fn the_driver_refuses_blocks_that_could_not_all_run() {
         says(resident.unwrap().call_blocking(1).unwrap_err(), words);
         coupled(5).unwrap();
         device.launch(panics(), 100, (100, 0)).sync().unwrap();
+    });
+}
+
+#[test]
+fn no_stay_begins_until_its_relay_has_been_cleared() {
+    with_stand_in(&[(&[("FILL", "1")], "cuMemsetD8Async failed")], |words| {
+        let device = Device::gpu(0).unwrap();
+        let relay = device.relay((1, 16)).sync().unwrap().left_clear();
+        let resident = device.resident(finds_sent(), (relay,), Serving::new().blocks(1));
+        let resident = futures_executor::block_on(resident).unwrap();
+        for _ in 0..3 {
+            says(resident.call_blocking(()).unwrap_err(), words);
+        }
     });
 }
 

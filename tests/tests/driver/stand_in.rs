@@ -33,7 +33,7 @@ macro_rules! idle_calls {
 idle_calls! {
     cuDeviceGet cuStreamCreate cuStreamCreateWithPriority cuStreamQuery
     cuStreamSynchronize cuStreamWaitEvent cuStreamDestroy_v2 cuEventCreate cuEventRecord cuEventDestroy_v2 cuMemPoolCreate
-    cuMemPoolSetAttribute cuMemPoolTrimTo cuMemFreeAsync cuMemFreeHost cuMemsetD8Async cuMemcpyHtoDAsync_v2
+    cuMemPoolSetAttribute cuMemPoolTrimTo cuMemFreeAsync cuMemFreeHost cuMemcpyHtoDAsync_v2
     cuModuleGetFunction cuFuncSetAttribute cuTensorMapEncodeTiled
 }
 
@@ -74,6 +74,7 @@ calls! {
     cuOccupancyMaxActiveClusters(pairs: &mut i32) { *pairs = setting("PAIRS", 4); 0 }
     cuMemHostAlloc(address: &mut u64, bytes: usize) { allocate(address, bytes) }
     cuMemAllocFromPoolAsync(address: &mut u64, bytes: usize) { allocate(address, bytes) }
+    cuMemsetD8Async(_: u64, byte: u8) { if byte == 0 { 0 } else { setting("FILL", 0) } }
     cuStreamWriteValue64_v2(_: usize, word: &mut u64, value: u64) { *word = value; 0 }
     cuModuleLoadDataEx(_: usize, text: *const c_char, _: u32, _: usize, values: &[*mut [u8; 13]; 2]) {
         // SAFETY: the text ends in a zero, and the first option is the buffer for errors.
