@@ -2,8 +2,8 @@
 
 use gpu_executor::raw::warp::opaque;
 use gpu_executor::{
-    AnyStage, Counter, Group, Lanes, Plain, Receiver, SharedArray, Task, Tile, Value, Warp, Warpgroup, bf16,
-    task,
+    AnyStage, Counter, Group, LaneSafe, LaneValue, Lanes, Message, Plain, Receiver, SharedArray, Task, Tile,
+    Value, Warp, Warpgroup, bf16, task,
 };
 
 use super::model::Model;
@@ -80,6 +80,15 @@ impl Model {
 /// Each lane's index, for the same reason as [`Model::afresh`].
 pub fn lanes(group: Warpgroup) -> Lanes<u32> {
     group.lanes().map(|lane| opaque(lane) % Warpgroup::LANES)
+}
+
+/// Combines the values of the lanes that differ in these bits, in this order. Each of them gets the result.
+pub fn across<T: LaneValue + Message, const N: usize>(
+    bits: [u32; N],
+    values: Lanes<T>,
+    f: impl Fn(T, T) -> T + Copy + LaneSafe + Sync,
+) -> Lanes<T> {
+    bits.into_iter().fold(values, |values, mask| values.zip(values.butterfly(mask)).map(|(a, b)| f(a, b)))
 }
 
 /// How many warpgroups the grid has.

@@ -13,7 +13,7 @@ use super::plan::{HEADS_AT_ONCE, Job, PATCHES};
 use super::relays::Relays;
 use crate::llama::cache::{Cached, rotation};
 use crate::llama::model::{Model, PAGE, PANEL, Phase, Sizes};
-use crate::llama::step::{BATCH, Entry, Header, Stages, Step, lanes};
+use crate::llama::step::{BATCH, Entry, Header, Stages, Step, across, lanes};
 
 /// Each lane's peak, and the sum of its head's weights.
 pub type Peaks = SharedArray<[f32; 2], { Warpgroup::LANES }, Warpgroup>;
@@ -24,6 +24,9 @@ pub struct Scratch {
 }
 
 type Quads<const QUADS: usize> = Lanes<[[f32; 4]; QUADS]>;
+
+/// The bits in which the four lanes of a head differ.
+const HEAD: [u32; 2] = [1, 2];
 
 /// That of one layer in one step.
 #[derive(Clone, Copy)]
@@ -129,7 +132,7 @@ pub async fn attend<
     let both = lanes(group).zip(own.zip(Lanes::from_fn(|quad| own.map(|own| own[quad]).butterfly(4))));
     let both =
         both.map(|(lane, (own, other))| (pick(is_value(lane), other, own), pick(is_value(lane), own, other)));
-    let score = across_head(query.zip(both).map(|(query, (key, _))| dot(query, key)), |a, b| a + b);
+    let score = across(HEAD, query.zip(both).map(|(query, (key, _))| dot(query, key)), |a, b| a + b);
     let factor = sizes.score_factor();
     let mut softmax = Softmax {
         peak: lanes(group)
@@ -199,7 +202,7 @@ impl<const QUADS: usize> Softmax<QUADS> {
             .peak
             .zip(scores)
             .map(|(peak, scores)| scores.as_flattened().iter().copied().fold(peak, float::maximum));
-        let peak = across_head(peak, float::maximum);
+        let peak = across(HEAD, peak, float::maximum);
         let decay = self.peak.zip(peak).map(|(old, new)| float::fast_exp2(old - new));
         let weights = scores.zip(peak).map(|(scores, peak)| {
             unroll::<_, RUNS>(|run| scores[run].map(|score| float::fast_exp2(score - peak)))
@@ -235,7 +238,8 @@ impl<const QUADS: usize> Softmax<QUADS> {
         Scratch { dots, peaks }: &mut Scratch,
     ) -> Option<()> {
         let Attention { group, model: &Model { sizes, workspace, .. }, .. } = attention;
-        peaks.fill(self.peak.zip(across_head(self.total, |a, b| a + b)).map(|(peak, total)| [[peak, total]]));
+        peaks
+            .fill(self.peak.zip(across(HEAD, self.total, |a, b| a + b)).map(|(peak, total)| [[peak, total]]));
         let peaks = &*peaks;
         let of_head = |head: u32| {
             let warps = [0, 1, 2, 3].map(|warp| peaks.at(warp * 32 + head % 8 * 4));
@@ -333,7 +337,7 @@ fn normalize<const QUADS: usize>(
     if norms.is_empty() {
         return quads;
     }
-    let squares = across_head(quads.map(|quads| dot(quads, quads)), |a, b| a + b);
+    let squares = across(HEAD, quads.map(|quads| dot(quads, quads)), |a, b| a + b);
     lanes(group).zip(quads.zip(squares)).map(|(lane, (quads, squares))| {
         let (scale, first) =
             (sizes.norm_scale(squares, sizes.head_size), (2 * layer + which) * QUADS as u32 * 16);
@@ -388,11 +392,4 @@ fn dot<const QUADS: usize>(a: [[f32; 4]; QUADS], b: [[f32; 4]; QUADS]) -> f32 {
         sums = unroll(|index| GpuFloat::mul_add(a[quad][index], b[quad][index], sums[index]))
     });
     (sums[0] + sums[1]) + (sums[2] + sums[3])
-}
-
-fn across_head(
-    values: Lanes<f32>,
-    f: impl Fn(f32, f32) -> f32 + Copy + gpu_executor::LaneSafe + Sync,
-) -> Lanes<f32> {
-    [1, 2].into_iter().fold(values, |values, mask| values.zip(values.butterfly(mask)).map(|(a, b)| f(a, b)))
 }

@@ -7,7 +7,7 @@ use gpu_executor::{Float, Group, Lanes, Warpgroup, bf16, task, unroll};
 
 use super::plan::Side;
 use crate::llama::model::{Model, Phase, Sizes};
-use crate::llama::step::{BATCH, Step, lanes};
+use crate::llama::step::{BATCH, Step, across, lanes};
 
 /// One patch of it, and the weights of the norm that follows.
 type Carried = [Patch; 2];
@@ -37,9 +37,7 @@ pub fn fetch(group: Warpgroup, model: &Model, patch: u32, norm: u32) -> Carried 
 pub fn send(group: Warpgroup, model: &Model, patch: u32, [values, norm]: Carried, relay: Relay<bf16>) {
     // These are needed first.
     relay.send(patch, values.zip(norm, |x, weight| x * weight));
-    let squares = values.lanes().map(|[a, b]| a * a + b * b);
-    let squares =
-        [1, 2, 4].into_iter().fold(squares, |sums, mask| sums.zip(sums.butterfly(mask)).map(|(a, b)| a + b));
+    let squares = across([1, 2, 4], values.lanes().map(|[a, b]| a * a + b * b), |a, b| a + b);
     let column = model.sizes.hidden + patch * 4;
     let rows = squares.zip(squares.butterfly(8));
     relay.scatter(lanes(group).zip(rows.zip(rows.butterfly(16))).map(|(lane, ((a, b), (c, d)))| {
@@ -73,14 +71,12 @@ pub async fn scale(group: Warpgroup, sizes: Sizes, relay: Relay<bf16>) -> Patch 
             sums
         });
     }
-    let sums = [16, 8].into_iter().fold(sums, |sums, mask| {
-        sums.zip(sums.butterfly(mask)).map(|(own, other)| unroll(|row| own[row] + other[row]))
-    });
+    let sums = across([16, 8], sums, |own, other| unroll(|row| own[row] + other[row]));
     let own = lanes(group).zip(sums).map(|(lane, [a, b, c, d])| {
         let [upper, lower] = [(a, b), (c, d)].map(|(even, odd)| if lane % 16 < 8 { even } else { odd });
         if lane % 32 < 16 { upper } else { lower }
     });
-    let own = [4, 2, 1].into_iter().fold(own, |own, mask| own.zip(own.butterfly(mask)).map(|(a, b)| a + b));
+    let own = across([4, 2, 1], own, |a, b| a + b);
     Patch::from_lanes(group, own.map(|squares| [sizes.norm_scale(squares, sizes.hidden); 2]))
 }
 
