@@ -62,16 +62,6 @@ struct Options {
     target: Target,
 }
 
-impl Options {
-    fn settings(&self, seed: u64) -> GenerateOptions {
-        let settings = GenerateOptions::new(self.max_tokens).temperature(self.temperature).seed(seed);
-        let settings = self.top_k.into_iter().fold(settings, GenerateOptions::top_k);
-        let settings = self.top_p.into_iter().fold(settings, GenerateOptions::top_p);
-        let settings = self.min_p.into_iter().fold(settings, GenerateOptions::min_p);
-        self.repetition_penalty.into_iter().fold(settings, GenerateOptions::repetition_penalty)
-    }
-}
-
 #[tokio::main]
 async fn main() -> ExitCode {
     exit_code(run(Options::parse()).await)
@@ -87,7 +77,14 @@ async fn run(options: Options) -> Result<()> {
         .check_outputs(None, &[model.files(), tokenizer.files(), options.prompts.as_slice()].concat())?;
 
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    let settings = options.settings(seed).also_stops(tokenizer.chat_end().filter(|_| options.chat));
+    let settings = GenerateOptions::new(options.max_tokens)
+        .temperature(options.temperature)
+        .seed(seed)
+        .top_k(options.top_k)
+        .top_p(options.top_p)
+        .min_p(options.min_p)
+        .repetition_penalty(options.repetition_penalty)
+        .also_stops(tokenizer.chat_end().filter(|_| options.chat));
     // What is wrong with those is no prompt's fault.
     model.check(&[0], &settings)?;
     let encode = |text: &str| -> Result<_> {
@@ -115,13 +112,12 @@ async fn run(options: Options) -> Result<()> {
         let generate = |(index, prompt): (usize, &Vec<u32>)| {
             llama.generate(prompt, &settings).map_err(|error| of_line(index, error.into()))
         };
-        let mut streams: Vec<_> = prompts.iter().enumerate().map(generate).collect::<Result<_>>()?;
+        let streams: Vec<_> = prompts.iter().enumerate().map(generate).collect::<Result<_>>()?;
         let speaker = Speaker { context: llama.context(), tokenizer: &tokenizer, is_json: options.json };
         match options.prompts {
-            None => speaker.one(&prompts[0], streams.remove(0)).await?,
-            Some(_) => speaker.all(&prompts, std::mem::take(&mut streams)).await?,
+            None => speaker.one(&prompts[0], streams.into_iter().next().expect("there is a prompt")).await?,
+            Some(_) => speaker.all(&prompts, streams).await?,
         }
-        drop(streams);
         Ok(llama.shutdown().await?)
     };
     let target = options.target.clone().with_status_on_stderr().with_quick_simulator();

@@ -69,10 +69,7 @@ impl Llama {
         let options = stops
             .into_iter()
             .fold(GenerateOptions::new(most).temperature(temperature).seed(seed), GenerateOptions::stops);
-        let options = top_k.into_iter().fold(options, GenerateOptions::top_k);
-        let options = top_p.into_iter().fold(options, GenerateOptions::top_p);
-        let options = min_p.into_iter().fold(options, GenerateOptions::min_p);
-        let options = penalty.into_iter().fold(options, GenerateOptions::repetition_penalty);
+        let options = options.top_k(top_k).top_p(top_p).min_p(min_p).repetition_penalty(penalty);
         let options =
             options.also_stops(self.tokenizer.iter().filter(|_| is_chat).filter_map(|own| own.chat_end()));
         // Nothing runs until it is polled, and a bad prompt is refused now.

@@ -43,24 +43,24 @@ impl GenerateOptions {
         Self { temperature, ..self }
     }
 
-    /// Draws only among so many of the likeliest tokens, and those that tie with the last. 0 keeps all. By default it is the model's own, as are the next three.
-    pub fn top_k(self, count: u32) -> Self {
-        Self { filters: Filters { top_k: Some(count), ..self.filters }, ..self }
+    /// Draws only among so many of the likeliest tokens, and those that tie with the last. 0 keeps all. By default, or with `None`, it is the model's own, as are the next three.
+    pub fn top_k(self, count: impl Into<Option<u32>>) -> Self {
+        Self { filters: Filters { top_k: count.into(), ..self.filters }, ..self }
     }
 
     /// Draws only among the fewest of the likeliest that have this part of the chances which `top_k` leaves. 1 keeps all.
-    pub fn top_p(self, part: f32) -> Self {
-        Self { filters: Filters { top_p: Some(part), ..self.filters }, ..self }
+    pub fn top_p(self, part: impl Into<Option<f32>>) -> Self {
+        Self { filters: Filters { top_p: part.into(), ..self.filters }, ..self }
     }
 
     /// Draws only among those that have at least this part of the likeliest one's chance. 0 keeps all.
-    pub fn min_p(self, part: f32) -> Self {
-        Self { filters: Filters { min_p: Some(part), ..self.filters }, ..self }
+    pub fn min_p(self, part: impl Into<Option<f32>>) -> Self {
+        Self { filters: Filters { min_p: part.into(), ..self.filters }, ..self }
     }
 
     /// Divides the logit of each token that the prompt or the answer has so far by this, or multiplies it if it is negative. That holds at any temperature.
-    pub fn repetition_penalty(self, penalty: f32) -> Self {
-        Self { filters: Filters { penalty: Some(penalty), ..self.filters }, ..self }
+    pub fn repetition_penalty(self, penalty: impl Into<Option<f32>>) -> Self {
+        Self { filters: Filters { penalty: penalty.into(), ..self.filters }, ..self }
     }
 
     /// Fixes the draws. 0 by default.

@@ -20,6 +20,9 @@ tests! {
     the_models_own_settings_apply_unless_options_replace_them: 1,
 }
 
+/// The temperature, top-k, top-p, min-p and the penalty.
+type Settings = (f32, u32, f32, f32, f32);
+
 /// A model that has these logits after any tokens. They must be exact in `bf16`.
 fn constant(rng: &mut Rng, logits: &[f32]) -> Result<Random> {
     let mut model = Random::new(rng, Shape { vocabulary: logits.len(), ..SMALLEST });
@@ -49,7 +52,7 @@ async fn frequencies_match_the_filters_of_transformers(device: Device, mut rng: 
     let table: Value = serde_json::from_slice(&std::fs::read(data("llama/families/filters.json"))?)?;
     let (logits, prompt): (Vec<f32>, Vec<u32>) = from_value(json!([table["logits"], table["prompt"]]))?;
     let llama = constant(&mut rng, &logits)?.start(&device, Serving::new().blocks(2)).await?;
-    let cases: Vec<(_, Vec<f64>)> = from_value(table["cases"].clone())?;
+    let cases: Vec<(Settings, Vec<f64>)> = from_value(table["cases"].clone())?;
     for (settings @ (temperature, top_k, top_p, min_p, penalty), chances) in cases {
         // With a penalty, each token would change the next one's chances.
         let total = if device.is_simulated() { 192 } else { 12_800 };
