@@ -50,8 +50,8 @@ pub struct Service {
     arguments: Vec<u32>,
     accesses: Vec<Access>,
     resets: Vec<(Arc<Allocation>, u8)>,
-    /// How many of those are needed even after a stay that has ended well. They come first.
-    steady_resets: usize,
+    /// Those and more, for a stay that does not follow one that has gone well.
+    all_resets: Vec<(Arc<Allocation>, u8)>,
     /// Whether any of them writes, apart from its answers.
     pub(super) writes: bool,
     limits: Serving,
@@ -132,8 +132,8 @@ impl Service {
                 .iter()
                 .any(|access| access.writes && !Arc::ptr_eq(&access.allocation, &rings.memory)),
             accesses,
-            steady_resets: resets.len(),
-            resets: [resets, first_resets].concat(),
+            all_resets: [resets.clone(), first_resets].concat(),
+            resets,
             limits,
             stream: runtime.stream(false)?,
             chunks: Chunks::new(rings.blocks(), limits.payload_bytes),
@@ -284,7 +284,7 @@ impl Service {
             self.close(true);
         }
         let has_gone_well = std::mem::replace(&mut state.has_gone_well, true);
-        let resets = if has_gone_well { &self.resets[..self.steady_resets] } else { &self.resets };
+        let resets = if has_gone_well { &self.resets } else { &self.all_resets };
         drop(state);
 
         let mut words = Vec::with_capacity(4 + self.arguments.len());

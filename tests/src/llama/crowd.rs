@@ -34,7 +34,7 @@ impl Crowd {
     pub async fn meet(self, llama: &Llama, vocabulary: u32, rng: &mut Rng) -> Result<usize> {
         let callers = Vec::from_iter((0..self.callers).map(|_| self.caller(vocabulary, rng)));
         let answers = try_join_all(callers.iter().map(|caller| caller.listen(llama))).await?;
-        all_pages_come_back(llama).await?;
+        pages_come_back(llama, llama.cache_tokens()).await?;
         for (number, (caller, (tokens, has_ended))) in callers.iter().zip(&answers).enumerate() {
             let alone = generate(llama, &caller.prompt, &caller.options).await?;
             ensure!(
@@ -101,8 +101,4 @@ pub async fn pages_come_back(llama: &Llama, free: usize) -> Result<()> {
         sleep(Duration::from_millis(5)).await;
     }
     bail!("{} tokens of the cache are free, and not {free}", llama.free_cache_tokens().await?)
-}
-
-async fn all_pages_come_back(llama: &Llama) -> Result<()> {
-    pages_come_back(llama, llama.cache_tokens()).await
 }

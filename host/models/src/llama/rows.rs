@@ -23,8 +23,12 @@ impl Rows {
         Self { columns: columns as usize, runs: vec![(values, None)] }
     }
 
+    pub fn push(&mut self, values: Mapped) {
+        self.runs.push((values, None));
+    }
+
     /// Appends values, of which every `len` are padded to `width`.
-    pub fn push(&mut self, values: Mapped, len: usize, width: usize) {
+    pub fn push_padded(&mut self, values: Mapped, len: usize, width: usize) {
         self.runs.push((values, (len < width).then_some((len, width))));
     }
 
@@ -33,7 +37,7 @@ impl Rows {
         let width = rows as usize * self.columns;
         for run in first.chunks(width).zip(second.chunks(width)).flat_map(<[_; 2]>::from) {
             let len = run.len();
-            self.push(run, len, width);
+            self.push_padded(run, len, width);
         }
     }
 

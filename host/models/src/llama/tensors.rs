@@ -70,10 +70,10 @@ impl<'a> Tensors<'a> {
                 .iter()
                 .for_each(|head: &[_; 2]| qkv.push_by_turns(head.each_ref(), PANEL / 2));
         }
-        qkv.push(find("self_attn.v", kv_heads * head_size, hidden)?, size * columns, width * columns);
-        output.push(find("self_attn.o", hidden, heads * head_size)?, size, width);
+        qkv.push_padded(find("self_attn.v", kv_heads * head_size, hidden)?, size * columns, width * columns);
+        output.push_padded(find("self_attn.o", hidden, heads * head_size)?, size, width);
         gate_up.push_by_turns([&find("mlp.gate", inner, hidden)?, &find("mlp.up", inner, hidden)?], PANEL);
-        down.push(find("mlp.down", hidden, inner)?, 1, 1);
+        down.push(find("mlp.down", hidden, inner)?);
         Ok(())
     }
 
