@@ -21,8 +21,9 @@ const KERNEL_CRATES: [&str; 5] =
     ["gpu-kernels", "gpu-examples", "gpu-bench-kernels", "gpu-extension", "gpu-test-kernels"];
 
 /// The sources that are no part of the workspace.
-const OUTSIDE: [&str; 5] = [
+const OUTSIDE: [&str; 6] = [
     "examples/candle/src/main.rs",
+    "host/candle/src/lib.rs",
     "template/python/src/lib.rs",
     "template/src/lib.rs",
     "template/src/main.rs",
@@ -128,15 +129,18 @@ fn perform(task: Task) -> Result<ExitCode> {
         Task::CheckPython { git } => python::check(&cargo, git)?,
         Task::Wheels => python::wheels(&cargo)?,
         Task::CheckCandle => {
-            let example = |subcommand| {
+            let in_folder = |folder: &str, subcommand| {
                 let mut command = cargo.command(subcommand);
                 command
-                    .arg("--manifest-path=examples/candle/Cargo.toml")
+                    .arg(format!("--manifest-path={folder}/Cargo.toml"))
                     .env("CARGO_TARGET_DIR", template::users_target());
                 command
             };
-            run(&mut example("run"))?;
-            run(example("clippy").args(["--", "-Dwarnings"]))?;
+            run(&mut in_folder("examples/candle", "run"))?;
+            run(&mut in_folder("host/candle", "test"))?;
+            for folder in ["examples/candle", "host/candle"] {
+                run(in_folder(folder, "clippy").args(["--", "-Dwarnings"]))?;
+            }
         }
         Task::CheckKernels { package } => check::kernels(&cargo, package.as_deref())?,
         Task::CheckCust => run(cargo.with_cust("clippy")?.args(["--", "-Dwarnings"]))?,
