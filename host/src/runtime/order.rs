@@ -50,6 +50,8 @@ impl Order {
 
     /// Tells every resident kernel to leave. None returns while this is locked.
     pub fn dismiss_all(&mut self) {
+        // A stay that has ended would have its kernel's next one leave, which may be the very one that is being launched.
+        self.forget_ended();
         self.tenants.iter().flat_map(|tenant| &tenant.service).for_each(|service| service.dismiss());
     }
 

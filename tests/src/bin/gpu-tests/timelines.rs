@@ -21,6 +21,7 @@ tests! {
     a_gemm_shows_its_roles_and_its_copies: 2,
     a_sleep_is_shown_as_long_as_it_is: 0,
     requests_and_tasks_are_on_one_clock: 2,
+    a_resident_kernel_leaves_once_for_a_trace: 64,
     a_full_log_says_what_was_dropped: 2,
     graphs_are_traced_at_each_replay: 1,
     one_trace_at_a_time: 1,
@@ -155,6 +156,21 @@ async fn requests_and_tasks_are_on_one_clock(device: Device, _: Rng) -> Result<(
             margins[0], margins[1]
         ));
     }
+    Ok(resident.shutdown().await?)
+}
+
+/// Its return is the first launch of its traced copy, for which all others leave. The stay that has just ended is not among those.
+async fn a_resident_kernel_leaves_once_for_a_trace(device: Device, _: Rng) -> Result<()> {
+    let state = (device.ones::<u32>(1).await?, device.zeros::<u32>(2).await?);
+    let resident = device.resident(errands(), state, forever().blocks(1)).await?;
+    resident.call(Errand::Echo(0)).await?;
+    let before = resident.statistics().relaunches;
+    let _trace = device.trace(Tracing::new().events(64)).await?;
+    for _ in 0..2 {
+        resident.call(Errand::Echo(0)).await?;
+    }
+    let relaunches = resident.statistics().relaunches - before;
+    ensure!(relaunches == 1, "it left {relaunches} times");
     Ok(resident.shutdown().await?)
 }
 
