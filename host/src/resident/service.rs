@@ -387,7 +387,7 @@ impl Service {
             *seen = (counts.sent, now);
         }
         let until_idle = idle.saturating_sub(now - seen.1);
-        let left = self.limits.stay().saturating_sub(now - start).min(until_idle);
+        let left = self.limits.until_notice().saturating_sub(now - start).min(until_idle);
         if left.is_zero() {
             self.rings.close(true);
             state.is_wanted = !until_idle.is_zero();
@@ -468,9 +468,9 @@ impl Guest for Service {
             self.close(true);
         }
         let is_busy = self.rings.resumes() && self.rings.counts().in_flight > 0;
-        let is_just_over = |stay: &Stay| {
-            stay.start.elapsed().checked_sub(self.limits.stay()).is_some_and(|over| over < HURRYING)
-        };
+        let notice = self.limits.until_notice();
+        let is_just_over =
+            |stay: &Stay| stay.start.elapsed().checked_sub(notice).is_some_and(|over| over < HURRYING);
         match &state.stay {
             Some(stay) if is_busy && is_just_over(stay) => Some(Duration::ZERO),
             _ if !self.line.is_empty() => Some(URGENT),
@@ -478,10 +478,10 @@ impl Guest for Service {
             Some(_) if is_busy => Some(RENEWING),
             Some(stay) if !stay.end.is_signalled() => Some(RENEWING),
             Some(stay) if self.is_present() => {
-                Some(self.limits.stay().saturating_sub(stay.start.elapsed()).clamp(RENEWING, DOZING))
+                Some(notice.saturating_sub(stay.start.elapsed()).clamp(RENEWING, DOZING))
             }
             Some(stay) if state.is_wanted => {
-                Some((stay.start.elapsed().saturating_sub(self.limits.stay()) / 4).clamp(RENEWING, RELAXED))
+                Some((stay.start.elapsed().saturating_sub(notice) / 4).clamp(RENEWING, RELAXED))
             }
             Some(_) => Some(RELAXED),
         }

@@ -7,6 +7,8 @@ use crate::Device;
 
 /// The longest stay by default: on a GPU, and on the simulator, where a request takes milliseconds.
 const STAY: (Duration, Duration) = (Duration::from_millis(3), Duration::from_secs(1));
+/// What a stay takes beyond the work in hand, once it is due to end: the keeper's waking, and the kernel's exit.
+const LEAVING: Duration = Duration::from_micros(250);
 
 /// Whether the driver returns from a launch only when the kernel has ended.
 static LAUNCHES_BLOCK: LazyLock<bool> =
@@ -80,6 +82,11 @@ impl Serving {
         self.longest_stay.unwrap_or(STAY.0)
     }
 
+    /// How long after its start a stay is told to end. Leaving is part of it, but takes at most an eighth of a short one.
+    pub(super) fn until_notice(self) -> Duration {
+        self.stay() - LEAVING.min(self.stay() / 8)
+    }
+
     /// The room for the host slices of a request, and for a `Payload` answer. 4 KiB by default.
     ///
     /// Each block pins 16 times this much host memory for answers. No slice is overwritten during a stay, so the kernel
@@ -123,4 +130,12 @@ pub struct Statistics {
     pub queue_depth: u64,
     /// How often it has come back after leaving.
     pub relaunches: u64,
+}
+
+#[test]
+fn a_stay_has_time_to_leave_and_to_serve() {
+    let notice =
+        |micros| Serving::new().longest_stay(Duration::from_micros(micros)).until_notice().as_micros();
+    assert_eq!([0, 80, 3000, 1_000_000].map(notice), [0, 70, 2750, 999_750]);
+    assert!(Serving::new().longest_stay(Duration::MAX).until_notice() > Duration::MAX / 2);
 }
