@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::net::ToSocketAddrs;
 use std::pin::Pin;
 use std::process::{Command, ExitCode};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use gpu_executor::{Kernel, Message, Plain};
@@ -230,9 +230,10 @@ pub fn forever() -> Serving {
     Serving::new().idle(Duration::MAX).longest_stay(Duration::MAX)
 }
 
-/// Waits until `holds` does.
+/// Waits until `holds` does. That can take a simulator long, among other tests on few cores.
 pub async fn eventually(holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
-    for _ in 0..10_000 {
+    let start = Instant::now();
+    while start.elapsed() < DEADLINE * 2 / 3 {
         if holds().await? {
             return Ok(());
         }
