@@ -91,15 +91,17 @@ pub fn attention<'a, T: Half>(
         return shapes
             .refuse("V must be shaped like K, the output like Q, and all must have one batch and head size");
     }
-    if batch * heads * queries > 0 && (keys == 0 || (options.is_causal && keys < queries)) {
+    let weighting = options.weighting(size)?;
+    // The last query is at the last key, so the first is that far before the first key.
+    if batch * heads * queries > 0 && (keys == 0 || queries.saturating_sub(keys) > weighting.after as usize) {
         return shapes.refuse("each query must see a key");
     }
     let tiles = batch * heads * queries.div_ceil(attention::QUERIES as usize);
     let kernel = shapes.pick(device, attention::attention_instances::<T>(), [heads, key_heads, size])?;
-    let ([q, k, v], weighting) = (inputs, options.weighting(size)?);
     if tiles * size == 0 {
         return Ok(value(()));
     }
+    let [q, k, v] = inputs;
     let inputs = (q, k, v, output, weighting, (None, None));
     Ok(device.launch(kernel, tiles.min(device.processors() as usize) as u32, inputs).map(drop))
 }

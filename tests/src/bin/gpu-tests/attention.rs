@@ -154,6 +154,8 @@ async fn what_does_not_fit_is_refused(device: Device, _: Rng) -> Result<()> {
     fails_with(attempt(&[1, 3, 4, 64], &[1, 2, 4, 64], plain).await, "a multiple of those of K")?;
     fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 0, 64], plain).await, "must see a key")?;
     fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 3, 64], causal).await, "must see a key")?;
+    fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 1, 64], plain.window(3)).await, "must see a key")?;
+    attempt(&[1, 1, 4, 64], &[1, 1, 1, 64], plain.window(4)).await?;
     fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 4, 64], plain.window(0)).await, "a window must have a key")?;
     for scale in [0.0, -1.0, f32::NAN] {
         fails_with(attempt(&[1, 1, 4, 64], &[1, 1, 4, 64], plain.scale(scale)).await, "the scale")?;
