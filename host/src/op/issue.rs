@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::chain::{Chain, Foreign};
 use crate::driver::RawStream;
 use crate::error::invalid;
-use crate::runtime::Work;
+use crate::runtime::{RELAXED, Work};
 use crate::{Device, DeviceOp, Result};
 
 impl Device {
@@ -16,6 +16,7 @@ impl Device {
     /// which ruins the process's CUDA context: no later work can use what was half written.
     ///
     /// On the simulator, and outside a capture under a trace or a deadline, it waits for the stream and then for the operation.
+    /// No trap ends a simulated kernel, so one that has cost the device can outlive this call: give its views their `owner`.
     ///
     /// # Safety
     ///
@@ -25,14 +26,22 @@ impl Device {
     pub unsafe fn issue<T: Send>(&self, stream: usize, operation: DeviceOp<T>) -> Result<()> {
         // SAFETY: the caller's promise.
         let foreign = self.cuda().map(|cuda| unsafe { cuda.borrow_stream(stream) });
-        match foreign {
+        let foreign = match foreign {
             Some(stream) if !self.runtime.debugger.is_on() || stream.is_captured()? => {
                 let chain = Chain::on_foreign(Foreign { device: self.clone(), stream: Arc::new(stream) });
-                pollster::block_on(operation.run(chain)).map(drop)
+                return pollster::block_on(operation.run(chain)).map(drop);
             }
-            // SAFETY: the caller's promise.
-            _ => unsafe { self.follow(stream) }.and_then(|()| operation).sync().map(drop),
+            foreign => foreign,
+        };
+        // SAFETY: the caller's promise.
+        let result = unsafe { self.follow(stream) }.and_then(|()| operation).sync().map(drop);
+        // A kernel that has been given up runs until its trap, and that stream's frees would not wait for it.
+        while self.runtime.healthy().is_err()
+            && foreign.as_ref().is_some_and(|stream| stream.failure().is_none())
+        {
+            std::thread::sleep(RELAXED);
         }
+        result
     }
 
     /// Has the steps after it wait for all that another library's `stream` has been given. It fails if that is being captured.

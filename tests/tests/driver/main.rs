@@ -142,3 +142,20 @@ fn the_callers_context_is_put_back() {
         assert_eq!(current, theirs);
     });
 }
+
+/// The other library may free the kernel's memory as soon as it returns.
+#[test]
+fn an_issued_kernel_that_is_given_up_has_trapped_by_the_return() {
+    with_stand_in(&[(&[("HANGS", "1"), ("GPU_EXECUTOR_DEADLINE", "0.05")], "the device is lost")], |words| {
+        let device = Device::gpu(0).unwrap();
+        // SAFETY: the stand-in runs nothing.
+        unsafe {
+            says(device.issue(0, device.launch(panics(), 1, (1, 0))).unwrap_err(), words);
+            sys::cuCtxSetCurrent(std::ptr::without_provenance_mut(1));
+            sys::cuThreadExchangeStreamCaptureMode(
+                &mut sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
+            );
+            assert_eq!(sys::cuStreamQuery(std::ptr::null_mut()), sys::CUresult::CUDA_ERROR_LAUNCH_FAILED);
+        }
+    });
+}

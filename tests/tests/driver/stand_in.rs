@@ -2,8 +2,15 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 const RELAXED: i32 = 2;
+
+/// With `HANGS` a kernel holds up every signal, until a trap that is slow to come.
+static IS_HUNG: AtomicBool = AtomicBool::new(false);
+static HAS_TRAPPED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static CAPTURE_MODE: Cell<i32> = const { Cell::new(0) };
@@ -31,7 +38,7 @@ macro_rules! idle_calls {
 }
 
 idle_calls! {
-    cuDeviceGet cuStreamCreate cuStreamCreateWithPriority cuStreamQuery
+    cuDeviceGet cuStreamCreate cuStreamCreateWithPriority cuStreamIsCapturing cuMemcpyDtoHAsync_v2
     cuStreamSynchronize cuStreamWaitEvent cuStreamDestroy_v2 cuEventCreate cuEventRecord cuEventDestroy_v2 cuMemPoolCreate
     cuMemPoolSetAttribute cuMemPoolTrimTo cuMemFreeAsync cuMemFreeHost cuMemcpyHtoDAsync_v2
     cuModuleGetFunction cuFuncSetAttribute cuTensorMapEncodeTiled
@@ -75,7 +82,13 @@ calls! {
     cuMemHostAlloc(address: &mut u64, bytes: usize) { allocate(address, bytes) }
     cuMemAllocFromPoolAsync(address: &mut u64, bytes: usize) { allocate(address, bytes) }
     cuMemsetD8Async(_: u64, byte: u8) { if byte == 0 { 0 } else { setting("FILL", 0) } }
-    cuStreamWriteValue64_v2(_: usize, word: &mut u64, value: u64) { *word = value; 0 }
+    cuStreamWriteValue64_v2(_: usize, word: &mut u64, value: u64) {
+        if !IS_HUNG.load(Relaxed) {
+            *word = value;
+        }
+        0
+    }
+    cuStreamQuery() { if HAS_TRAPPED.load(Relaxed) { 719 } else { 0 } }
     cuModuleLoadDataEx(_: usize, text: *const c_char, _: u32, _: usize, values: &[*mut [u8; 13]; 2]) {
         // SAFETY: the text ends in a zero, and the first option is the buffer for errors.
         unsafe {
@@ -89,7 +102,12 @@ calls! {
     cuLaunchKernelEx(config: &LaunchConfig, _: usize, parameters: *const *const *mut u32) {
         // SAFETY: only the census has one thread, and its first parameter is the address of a word.
         unsafe {
-            if config.block == [1; 3] {
+            if config.block != [1; 3] {
+                IS_HUNG.store(setting("HANGS", 0) == 1, Relaxed);
+            } else if IS_HUNG.load(Relaxed) {
+                std::thread::sleep(Duration::from_millis(500));
+                HAS_TRAPPED.store(true, Relaxed);
+            } else {
                 ***parameters = setting("NSMID", 8) as u32;
             }
             let is_cooperative = config.attributes > 0 && *config.attribute == 2;
