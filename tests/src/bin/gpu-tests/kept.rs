@@ -117,12 +117,13 @@ async fn a_handle_in_a_static_is_of_no_use(device: Device, _: Rng) -> Result<()>
 }
 
 async fn a_leaked_output_is_never_freed_or_read(device: Device, _: Rng) -> Result<()> {
-    let mut out = device.zeros::<u32>(3).await?;
-    let launched = device.launch(leaks_its_output(), LaunchConfig::for_num_elems(3), (&mut out,)).await;
+    // Every other thread leaks, in the simulator's order, and one of those must have an element.
+    let mut out = device.zeros::<u32>(256).await?;
+    let launched = device.launch(leaks_its_output(), LaunchConfig::for_num_elems(256), (&mut out,)).await;
     if device.is_simulated() {
         fails_with(launched, "never dropped it")?;
         return fails_with(out.to_host_vec().await, "never dropped it");
     }
-    ensure!(launched.is_ok() && out.to_host_vec().await? == [7; 3]);
+    ensure!(launched.is_ok() && out.to_host_vec().await? == [7; 256]);
     Ok(())
 }

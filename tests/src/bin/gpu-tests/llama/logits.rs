@@ -32,7 +32,9 @@ async fn compare(device: &Device, rng: &mut Rng, shape: Shape, lens: &[usize]) -
         (model.start(device, Serving::new()).await?, model.prompt(rng, lens[lens.len() - 1]));
     let expected = model.reference(&prompt);
     for &len in lens {
-        let error = relative_error(&llama.logits(&prompt[..len]).await?, &expected[len - 1]);
+        // A logit is of about 1, but the lone one of the smallest vocabulary can be near zero by chance.
+        let norm = expected[len - 1].iter().map(|logit| logit * logit).sum::<f64>().sqrt();
+        let error = relative_error(&llama.logits(&prompt[..len]).await?, &expected[len - 1]) * norm.min(1.0);
         ensure!(error < TOLERANCE, "the error is {error:e} after {len} tokens, for {shape:?}");
     }
     Ok(llama.shutdown().await?)

@@ -88,7 +88,7 @@ async fn frequencies_match_the_filters_of_transformers(device: Device, mut rng: 
 }
 
 async fn a_filter_changes_only_the_draws_that_it_forbids(device: Device, mut rng: Rng) -> Result<()> {
-    let (vocabulary, count) = if device.is_simulated() { (2501, 2) } else { (151_936, 32) };
+    let (vocabulary, mut count) = if device.is_simulated() { (2501, 2) } else { (151_936, 32) };
     let mut logits = Vec::from_iter(
         (0..vocabulary).map(|_| gpu_executor::bf16::from_f32(rng.f32().powi(40) * 9.0 - rng.f32()).to_f32()),
     );
@@ -97,7 +97,7 @@ async fn a_filter_changes_only_the_draws_that_it_forbids(device: Device, mut rng
         constant(&mut rng, &logits)?.start(&device, Serving::new()).await?,
         GenerateOptions::new(8).temperature(1.0),
     );
-    let (all, chances) = (draws(&llama, &[0], &options, 0..count).await?, softmax(&widen(&logits)));
+    let (mut all, chances) = (draws(&llama, &[0], &options, 0..count).await?, softmax(&widen(&logits)));
     let likelier =
         |token: u32| chances.iter().filter(|&&other| other > chances[token as usize]).collect::<Vec<_>>();
     for (top_k, top_p) in [(1, 1.0), (50, 1.0), (0, 0.6), (300, 0.8)] {
@@ -108,6 +108,11 @@ async fn a_filter_changes_only_the_draws_that_it_forbids(device: Device, mut rng
             (top_k == 0 || likelier(token).len() < top_k)
                 && likelier(token).into_iter().sum::<f64>() < top_p * left
         };
+        // Or the filter would have nothing to change.
+        while all.iter().all(|&token| is_kept(token)) {
+            all.extend(draws(&llama, &[0], &options, count..count + 1).await?);
+            count += 1;
+        }
         let filtered =
             draws(&llama, &[0], &options.clone().top_k(top_k as u32).top_p(top_p as f32), 0..count).await?;
         for (&free, &token) in all.iter().zip(&filtered) {
