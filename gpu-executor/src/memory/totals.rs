@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use super::{Matrix, Published};
 use crate::raw::arch::{self, Lanes, copy, global};
+use crate::task::group;
 use crate::{Float, Group, Message};
 
 /// A matrix of sums, to which tasks of any block add at once. The host passes it as it would an [`Output`](crate::Output),
@@ -14,6 +15,9 @@ use crate::{Float, Group, Message};
 ///
 /// Tasks can also write its rows, and [read](Self::written) them again, any number of times. That suits a KV cache, or the
 /// activations between the phases of a kernel.
+///
+/// The warps of a warpgroup wait for each other in `written` and `clear`, and not in `add`, `set` or `scatter`. So one of the first two
+/// must come before a warp changes a row that another has loaded or written.
 #[derive(Clone, Copy, Message)]
 #[message(whole)]
 pub struct Totals<T: Float>(pub(crate) Matrix<T>);
@@ -29,10 +33,10 @@ impl<T: Float> Totals<T> {
         self.0.columns()
     }
 
-    /// All of it, to load tiles from. They have what this task had heard of by now, as through a [`Counter`](crate::Counter). An element that
+    /// All of it, to load tiles from. They have what this task had written or heard of by now, as through a [`Counter`](crate::Counter). An element that
     /// another task changes meanwhile may have any value, and the simulator reports a race.
-    pub fn written(self, _: impl Group) -> Published<T> {
-        arch::sync_warp();
+    pub fn written<G: Group>(self, _: G) -> Published<T> {
+        group::meet(G::WARPS);
         copy::fence_global();
         self.0.into()
     }
@@ -52,14 +56,16 @@ impl<T: Float> Totals<T> {
     /// Sets these rows to zero. Other tasks must hear of that before they add there, as through a [`Counter`](crate::Counter).
     pub fn clear<G: Group>(self, group: G, rows: Range<u32>) {
         let (width, lanes) = (16 / T::BYTES, group.lanes());
-        for row in rows.start..rows.end.min(self.rows()) {
-            for left in (0..self.columns()).step_by((G::LANES * width) as usize) {
-                arch::each_lane(|lane| {
-                    let (inside, address) = self.0.locate(row, left + lanes.at(lane) * width);
-                    // SAFETY: only a unit inside the matrix is written.
-                    unsafe { global::store_four_if(inside, address, [0; 4]) };
-                });
+        group::apart(G::WARPS, || {
+            for row in rows.start..rows.end.min(self.rows()) {
+                for left in (0..self.columns()).step_by((G::LANES * width) as usize) {
+                    arch::each_lane(|lane| {
+                        let (inside, address) = self.0.locate(row, left + lanes.at(lane) * width);
+                        // SAFETY: only a unit inside the matrix is written.
+                        unsafe { global::store_four_if(inside, address, [0; 4]) };
+                    });
+                }
             }
-        }
+        });
     }
 }

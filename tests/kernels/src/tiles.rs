@@ -42,6 +42,18 @@ pub fn squares(
     )
 }
 
+/// Writes `x` upside down to both halves of `y`, by steps that read or change what other warps of the task have written.
+#[kernel]
+pub async fn flips(group: Warpgroup, x: Matrix<f32>, y: Totals<f32>) {
+    let rows = RowValues::indices(group);
+    let values = RegisterTile::<64>::load(group, x.tile::<64, 64>(0, 0));
+    y.set(rows.map(|row| 63 - row), 0, values);
+    let flipped = RegisterTile::<64>::load(group, y.written(group).tile::<64, 64>(0, 0));
+    y.set(rows.map(|row| 64 + row), 0, values);
+    y.clear(group, 64..128);
+    y.add(rows.map(|row| 64 + row), 0, flipped);
+}
+
 /// The first note counts the others.
 #[task]
 async fn note_turns(warp: Warp, notes: Atomics<u32>, (name, turns): (u32, u32), mut side: Side<Warp>) {

@@ -51,8 +51,11 @@ impl Rows<'_> {
     pub fn scale(self, is_normed: bool) -> RowValues {
         let (Self { group, model: &Model { sizes, workspace, .. }, entry, .. }, mut sums) =
             (self, Panel::zeros(self.group));
-        for part in 0..if is_normed { workspace.squares.columns().div_ceil(PANEL) } else { 0 } {
-            sums += workspace.squares.written(group).tile::<64, PANEL>(entry, part);
+        if is_normed {
+            let squares = workspace.squares.written(group);
+            for part in 0..workspace.squares.columns().div_ceil(PANEL) {
+                sums += squares.tile::<64, PANEL>(entry, part);
+            }
         }
         sums.row_sums().map(|squares| sizes.norm_scale(squares, sizes.hidden))
     }

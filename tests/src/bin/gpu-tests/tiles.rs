@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_executor::f16;
 use gpu_host::{Device, Layout, Simulator};
-use gpu_test_kernels::tiles::{keeps_its_turn, squares, takes_turns};
+use gpu_test_kernels::tiles::{flips, keeps_its_turn, squares, takes_turns};
 
 use crate::hangs::Deadline;
 use crate::harness::{fails_with, notes, tests};
 
 tests! {
     two_products_in_flight_agree_in_both_forms: 4,
+    a_warpgroup_sees_its_own_totals: 8,
     turns_alternate_until_a_side_is_gone: 16,
     a_turn_that_never_comes_is_named: 1,
     a_kernel_that_needs_too_much_shared_memory_is_refused: 1,
@@ -31,6 +32,15 @@ async fn two_products_in_flight_agree_in_both_forms(device: Device, mut rng: Rng
         let expected = 1.0 + 4.0 * (0..64).map(term).sum::<f32>();
         ensure!(actual == expected, "row {row}, column {column} is {actual}, not {expected}");
     }
+    Ok(())
+}
+
+async fn a_warpgroup_sees_its_own_totals(device: Device, mut rng: Rng) -> Result<()> {
+    let x: Vec<_> = (0..64 * 64).map(|_| rng.f32()).collect();
+    let mut y = device.ones::<f32>((128, 64)).await?;
+    device.launch(flips(), 1, (device.upload((64, 64), &x), &mut y)).await?;
+    let flipped: Vec<_> = x.rchunks(64).flatten().copied().collect();
+    ensure!(y.to_host_vec().await? == flipped.repeat(2));
     Ok(())
 }
 
