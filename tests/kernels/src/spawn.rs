@@ -95,6 +95,26 @@ pub fn tree(
     })
 }
 
+/// The same tree on one worker, which has one slot and an inbox of one place. Only the backlog has room for it.
+#[kernel]
+pub fn cramped_tree(
+    sum: Atomics<u64>,
+    nodes: u32,
+    backlog: Backlog<Node>,
+    #[shared] pool: Pool<Node, 1, 0, 1>,
+) -> impl Roles {
+    let visit = move |warp: Warp, spawner: Spawner<Node>, Node(number)| async move {
+        sum.fetch_add(warp, 0, number.into());
+        for child in 2 * number..(2 * number + 2).min(nodes + 1) {
+            spawner.spawn(Node(child)).await;
+        }
+    };
+    Warp::roles(pool.workers, move |warp, worker: Worker<_>| {
+        assert!(worker.spawner().try_spawn(Node(1)).is_ok());
+        worker.sharing(backlog).serve::<1, _, _>(move |spawner, node| visit(warp, spawner, node))
+    })
+}
+
 #[derive(Message)]
 pub enum Chore {
     /// Gives the worker that ran it, after keeping that busy for this many microseconds.

@@ -122,7 +122,7 @@ impl<J: Job> Link<J> {
         if waiting == 0 {
             self.last_offer = cycle();
         }
-        for _ in 0..waiting.max(if is_full { inboxes.places() / 2 } else { 0 }).min(spare) {
+        for _ in 0..waiting.max(if is_full { inboxes.places().div_ceil(2) } else { 0 }).min(spare) {
             let Some(taken) = inboxes.take(worker, Filter::PORTABLE, Prefer::Shallowest, &mut 0) else {
                 return;
             };

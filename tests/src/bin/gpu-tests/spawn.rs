@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Device, zip};
-use gpu_test_kernels::spawn::{Node, Recursion, SLOTS, Scenario, chores, masked, recursion, tree};
+use gpu_test_kernels::spawn::{
+    Node, Recursion, SLOTS, Scenario, chores, cramped_tree, masked, recursion, tree,
+};
 
 use crate::harness::{fails_with, notes, tests};
 
@@ -13,6 +15,7 @@ tests! {
     detached_children_have_no_limit: 16,
     a_tree_from_one_warp_reaches_every_processor: 6,
     a_tree_is_whole_whatever_room_the_backlog_has: 24,
+    an_inbox_of_one_place_spills_to_the_backlog: 4,
     pinned_jobs_run_where_they_are_told: 24,
     idle_workers_steal: 24,
     a_full_inbox_loses_no_job: 32,
@@ -70,6 +73,13 @@ async fn a_tree_is_whole_whatever_room_the_backlog_has(device: Device, mut rng: 
     let mut graph = device.launch(tree(), 3, (results, 100, device.backlog(8))).capture().await?;
     graph.replay().await?;
     ensure!(graph.value().0.0.to_host_vec().await? == [5050]);
+    Ok(())
+}
+
+async fn an_inbox_of_one_place_spills_to_the_backlog(device: Device, _: Rng) -> Result<()> {
+    let mut sum = device.zeros::<u64>(1).await?;
+    device.launch(cramped_tree(), 1, (&mut sum, 100, device.backlog(128))).await?;
+    ensure!(sum.to_host_vec().await? == [5050]);
     Ok(())
 }
 
