@@ -17,7 +17,8 @@ use crate::{Error, Result};
 
 /// A decoder of the Llama or Qwen family, whose weights stay in their files until it is [started](super::Llama::start).
 ///
-/// Meanwhile those can be moved or deleted. If one is written to, the start fails.
+/// Meanwhile those can be moved or deleted. If one is written to, the start fails. They are mapped, so one that is cut short
+/// in the middle of a load or a start ends the process with `SIGBUS`.
 pub struct LlamaModel {
     pub(super) config: Config,
     /// The embedding, the four of all layers, and the head unless that is the embedding.
