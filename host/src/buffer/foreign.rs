@@ -146,7 +146,15 @@ impl<T: Scalar> Buffer<T> {
         if !self.allocation.memory.is_owned_by::<O>() {
             return invalid(format!("this buffer was not made of a `{}`", std::any::type_name::<O>()));
         }
-        self.allocation.access(true).on_host(&runtime, |_| ()).await?;
+        loop {
+            let access = self.allocation.access(true);
+            access.on_host(&runtime, |_| ()).await?;
+            // A stay that is just beginning may have taken it for a request that has since been cancelled.
+            let _order = runtime.order();
+            if access.conflicts().is_empty() {
+                break;
+            }
+        }
         let empty = Self::allocate(&runtime, Layout::new(0, 0))?;
         runtime.retire();
         match Arc::get_mut(&mut self.allocation).and_then(|alone| alone.memory.take_owner()) {

@@ -13,19 +13,25 @@ struct Memory {
     call: Arc<Call>,
     accesses: Vec<Access>,
     /// Those of its payloads. Each stay is lent all chunks that anybody holds.
-    _chunks: Vec<Arc<Allocation>>,
+    chunks: Vec<Arc<Allocation>>,
 }
 
 impl Kept {
     /// For a request that has been sent. If it has `accesses`, no stay may have begun since.
     pub fn add(&self, call: &Arc<Call>, accesses: Vec<Access>, chunks: Vec<Arc<Allocation>>) {
-        lock(&self.0).push(Memory { call: call.clone(), accesses, _chunks: chunks });
+        lock(&self.0).push(Memory { call: call.clone(), accesses, chunks });
     }
 
     /// Lets go of that of the requests which have ended. That can call the driver.
     pub fn prune(&self) {
-        let ended: Vec<_> = lock(&self.0).extract_if(.., |memory| memory.call.is_done()).collect();
-        drop(ended);
+        let mut all = lock(&self.0);
+        // It has let go when the lock is next had. A free calls the driver, so that comes after.
+        let unused: Vec<_> = all
+            .extract_if(.., |memory| memory.call.is_done())
+            .flat_map(|ended| ended.accesses.into_iter().map(|access| access.allocation).chain(ended.chunks))
+            .filter_map(Arc::into_inner)
+            .collect();
+        drop((all, unused));
     }
 
     /// What the next stay must be lent.

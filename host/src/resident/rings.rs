@@ -328,12 +328,21 @@ impl<M: Mapped> Rings<M> {
             if *leads && call.keeps_items && word(slot::NOTICE).load(Relaxed) != slot::CANCELLED {
                 let item =
                     |index| words(layout.item(taken.wrapping_add(index)), layout.answer_len()).collect();
+                let limit = self.items.max(ITEMS_WHILE_LEAVING);
                 let most = match outcome {
                     0 if self.is_open() => self.items,
-                    0 if !self.resumes() => self.items.max(ITEMS_WHILE_LEAVING),
+                    0 if !self.resumes() => limit,
                     _ => usize::MAX,
                 };
                 count = call.offer((0..count).map(item), most) as u32;
+                // It goes on unpolled, so nothing else would bound what the host holds.
+                if self.resumes() && matches!(outcome, 0 | slot::PAUSED) && call.items_held() > limit {
+                    let reason = format!(
+                        "over {limit} items of its stream were left unread: see `Serving::unread_items`"
+                    );
+                    call.fail(Error::Failed { kernel: self.kernel, reason });
+                    self.notify(block, slot, slot::CANCELLED);
+                }
             }
             word(slot::TAKEN).store(taken.wrapping_add(count), Release);
         }
@@ -355,16 +364,6 @@ impl<M: Mapped> Rings<M> {
         }
         let first = word(slot::BODY).load(Relaxed);
         if outcome == slot::PAUSED && self.resumes() && word(slot::NOTICE).load(Relaxed) != slot::CANCELLED {
-            // It goes on unpolled, so nothing else would bound what the host holds.
-            let most = self.items.max(ITEMS_WHILE_LEAVING);
-            if call.items_held() > most {
-                let reason =
-                    format!("over {most} items of its stream were left unread: see `Serving::unread_items`");
-                self.finish(block, ring, slot, || {
-                    Outcome::Failed(Error::Failed { kernel: self.kernel, reason })
-                });
-                return 1;
-            }
             word(slot::PROGRESS).store(first, Relaxed);
             word(slot::OUTCOME).store(0, Relaxed);
             ring.paused |= 1 << slot;

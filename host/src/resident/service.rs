@@ -235,7 +235,8 @@ impl Service {
     ) -> Result<Option<End>> {
         self.healthy()?;
         let (blocks, allocations) = (self.blocks, runtime.heap.allocations());
-        let mut own = [self.accesses.clone(), self.kept.accesses()].concat();
+        let kept = self.kept.accesses();
+        let mut own = [&self.accesses[..], &kept].concat();
         let image = runtime.debugger.equip(self.image, &mut own);
         let guest: Arc<dyn Guest> = self.clone();
         let work = Work {
@@ -273,6 +274,8 @@ impl Service {
             held: BTreeMap::new(),
         };
         state.chunks.iter().for_each(|chunk| stay.lend(&chunk.access(false)));
+        // The paused requests' too: once the rings are open, a cancellation no longer keeps the kernel from their memory.
+        stay.hold(&kept);
         stay.hold(accesses);
         (state.stay, state.is_wanted) = (Some(stay), false);
         self.rings.open();
@@ -430,7 +433,10 @@ impl Guest for Service {
 
     fn settle(&self, fault: Option<&Error>) {
         let mut state = lock(&self.state);
-        let Some(stay) = state.stay.take_if(|stay| stay.end.is_done()) else { return };
+        let Some(stay) = state.stay.take_if(|stay| stay.end.is_done()) else {
+            drop(state);
+            return self.kept.prune();
+        };
         let failure = stay.outcome.settle();
         state.is_wanted &= failure.is_none();
         if let Some(panic @ Error::Panic(_)) = &failure {

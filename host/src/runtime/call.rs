@@ -62,6 +62,11 @@ impl Call {
         });
     }
 
+    /// Has it end with this error, whatever its blocks answer.
+    pub fn fail(&self, error: Error) {
+        self.update(|state| state.outcome = Some(Outcome::Failed(error)));
+    }
+
     /// Adds items until it holds `most`.
     pub fn offer(&self, items: impl Iterator<Item = Vec<u32>>, most: usize) -> usize {
         self.update(|state| {

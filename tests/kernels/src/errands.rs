@@ -158,6 +158,23 @@ pub fn scales(
     Warp::role(move |warp| serve(warp, warp.take(requests), served))
 }
 
+/// Counts up the first element of each request and streams it, until that is cancelled.
+#[kernel]
+pub fn tallies(#[requests] requests: Share<Requests<Atomics<u32>, u32>>) -> impl Roles {
+    #[task]
+    async fn serve(warp: Warp, mut requests: Requests<Atomics<u32>, u32>) {
+        while let Some(Request { body: tally, mut reply, .. }) = requests.recv().await {
+            while reply.push(warp, tally.fetch_add(warp, 0, 1)).await.is_some() {
+                if reply.should_pause(warp) {
+                    reply.pause(warp, 0);
+                    break;
+                }
+            }
+        }
+    }
+    Warp::role(move |warp| serve(warp, warp.take(requests)))
+}
+
 /// Answers a request of more words than a warp has lanes with itself.
 #[kernel]
 pub fn mirror(#[requests] requests: Share<Requests<[u32; 43], [u32; 43]>>) -> impl Roles {

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
-use gpu_host::{Device, DevicePool, Error, Policy, Resident, Serving, Simulator};
-use gpu_test_kernels::errands::{CANCELLED, Errand, PUSHED, REASON, errands, mirror, scales};
+use gpu_host::{Device, DevicePool, Error, Layout, Policy, Resident, Serving, Simulator};
+use gpu_test_kernels::errands::{CANCELLED, Errand, PUSHED, REASON, errands, mirror, scales, tallies};
 use gpu_test_kernels::faults::panics_on_zero;
 
 use crate::gate::{Gate, poll_once};
@@ -30,6 +30,8 @@ tests! {
     a_scheduling_kernel_gets_its_paused_requests_back: 4,
     a_scheduling_kernel_drains_or_is_aborted: 4,
     a_scheduling_kernel_fails_a_stream_that_nobody_reads: 1,
+    a_scheduling_kernel_shuts_down_beside_an_unread_stream: 1,
+    a_cancelled_request_that_was_paused_gives_its_buffer_back: 2,
     a_pool_picks_the_least_loaded_device: 1,
 }
 
@@ -293,4 +295,37 @@ async fn a_scheduling_kernel_fails_a_stream_that_nobody_reads(device: Device, _:
     ensure!(endless.try_next().await? == Some(0));
     eventually(async || Ok(resident.statistics().queue_depth == 0)).await?;
     fails_with(endless.try_collect::<Vec<_>>().await, "were left unread")
+}
+
+async fn a_scheduling_kernel_shuts_down_beside_an_unread_stream(device: Device, _: Rng) -> Result<()> {
+    // Its stay never ends, so nothing asks the stream to pause.
+    let (_gate, resident) = start(&device, forever().blocks(1).scheduled(1)).await?;
+    let mut endless = Box::pin(resident.stream(Errand::Count { to: u32::MAX, answers: false }));
+    ensure!(endless.try_next().await? == Some(0));
+    tokio::time::timeout(Duration::from_secs(120), resident.shutdown()).await??;
+    fails_with(endless.try_collect::<Vec<_>>().await, "were left unread")
+}
+
+/// The cancellations fall at all points of the kernel's leaving and returning.
+async fn a_cancelled_request_that_was_paused_gives_its_buffer_back(
+    device: Device,
+    mut rng: Rng,
+) -> Result<()> {
+    let resident = device.resident(tallies(), (), scheduled().blocks(1)).await?;
+    let mut mapped = device.zeros::<u32>(Layout::new(1, 1).mapped()).await?;
+    for _ in 0..100 {
+        // SAFETY: `mapped` outlasts the loan, and is not used during it.
+        let mut lent = unsafe { device.borrow_raw::<u32>(mapped.address(), 1) }.await?;
+        ensure!(Box::pin(resident.stream(&mut lent)).try_next().await? == Some(0));
+        lent.hand_back::<()>().await?;
+
+        let mut stream = Box::pin(resident.stream(&mut mapped));
+        stream.try_next().await?;
+        std::thread::sleep(Duration::from_micros(rng.u64(..2000)));
+        drop(stream);
+        mapped.write(&[0]).await?;
+        eventually(async || Ok(resident.statistics().queue_depth == 0)).await?;
+        ensure!(mapped.to_host_vec().await? == [0], "the kernel wrote it after the host");
+    }
+    Ok(())
 }
