@@ -74,12 +74,13 @@ impl Job for Node {
 }
 
 /// A tree of `nodes` detached jobs grows from one warp. Adds up their numbers, and counts them by processor.
-#[kernel]
-pub fn tree(
+#[kernel(WORKERS = 8, AT_ONCE = 4, PLACES = 64)]
+#[kernel(WORKERS = 1, AT_ONCE = 1, PLACES = 1)]
+pub fn tree<const WORKERS: usize, const AT_ONCE: usize, const PLACES: u32>(
     (sum, by_processor): (Atomics<u64>, Atomics<u32>),
     nodes: u32,
     backlog: Backlog<Node>,
-    #[shared] pool: Pool<Node, 8, 0, 64>,
+    #[shared] pool: Pool<Node, WORKERS, 0, PLACES>,
 ) -> impl Roles {
     let visit = move |warp: Warp, spawner: Spawner<Node>, Node(number)| async move {
         sum.fetch_add(warp, 0, number.into());
@@ -91,27 +92,7 @@ pub fn tree(
         if warp.block() == 0 && worker.index() == 0 {
             assert!(worker.spawner().try_spawn(Node(1)).is_ok());
         }
-        worker.sharing(backlog).serve::<4, _, _>(move |spawner, node| visit(warp, spawner, node))
-    })
-}
-
-/// The same tree on one worker, which has one slot and an inbox of one place. Only the backlog has room for it.
-#[kernel]
-pub fn cramped_tree(
-    sum: Atomics<u64>,
-    nodes: u32,
-    backlog: Backlog<Node>,
-    #[shared] pool: Pool<Node, 1, 0, 1>,
-) -> impl Roles {
-    let visit = move |warp: Warp, spawner: Spawner<Node>, Node(number)| async move {
-        sum.fetch_add(warp, 0, number.into());
-        for child in 2 * number..(2 * number + 2).min(nodes + 1) {
-            spawner.spawn(Node(child)).await;
-        }
-    };
-    Warp::roles(pool.workers, move |warp, worker: Worker<_>| {
-        assert!(worker.spawner().try_spawn(Node(1)).is_ok());
-        worker.sharing(backlog).serve::<1, _, _>(move |spawner, node| visit(warp, spawner, node))
+        worker.sharing(backlog).serve::<AT_ONCE, _, _>(move |spawner, node| visit(warp, spawner, node))
     })
 }
 

@@ -3,9 +3,7 @@
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_host::{Device, zip};
-use gpu_test_kernels::spawn::{
-    Node, Recursion, SLOTS, Scenario, chores, cramped_tree, masked, recursion, tree,
-};
+use gpu_test_kernels::spawn::{Node, Recursion, SLOTS, Scenario, chores, masked, recursion, tree};
 
 use crate::harness::{fails_with, notes, tests};
 
@@ -49,7 +47,9 @@ async fn detached_children_have_no_limit(device: Device, _: Rng) -> Result<()> {
 async fn grow(device: &Device, blocks: u32, nodes: u32, capacity: u32) -> Result<u32> {
     let (mut sum, mut counts) =
         (device.zeros(1).await?, device.zeros::<u32>(device.processor_numbers() as usize).await?);
-    device.launch(tree(), blocks, ((&mut sum, &mut counts), nodes, device.backlog(capacity).await?)).await?;
+    device
+        .launch(tree::<8, 4, 64>(), blocks, ((&mut sum, &mut counts), nodes, device.backlog(capacity).await?))
+        .await?;
     let (sum, counts) = (sum.to_host_vec().await?, counts.to_host_vec().await?);
     ensure!(sum == [(1..=u64::from(nodes)).sum::<u64>()] && counts.iter().sum::<u32>() == nodes, "{sum:?}");
     Ok(counts.iter().filter(|&&count| count > 0).count() as u32)
@@ -70,15 +70,15 @@ async fn a_tree_is_whole_whatever_room_the_backlog_has(device: Device, mut rng: 
     }
     // A replay uses the same backlog again.
     let results = zip!(device.zeros::<u64>(1), device.zeros::<u32>(1024));
-    let mut graph = device.launch(tree(), 3, (results, 100, device.backlog(8))).capture().await?;
+    let mut graph = device.launch(tree::<8, 4, 64>(), 3, (results, 100, device.backlog(8))).capture().await?;
     graph.replay().await?;
     ensure!(graph.value().0.0.to_host_vec().await? == [5050]);
     Ok(())
 }
 
 async fn an_inbox_of_one_place_spills_to_the_backlog(device: Device, _: Rng) -> Result<()> {
-    let mut sum = device.zeros::<u64>(1).await?;
-    device.launch(cramped_tree(), 1, (&mut sum, 100, device.backlog(128))).await?;
+    let (mut sum, mut counts) = (device.zeros::<u64>(1).await?, device.zeros::<u32>(1024).await?);
+    device.launch(tree::<1, 1, 1>(), 1, ((&mut sum, &mut counts), 100, device.backlog(128))).await?;
     ensure!(sum.to_host_vec().await? == [5050]);
     Ok(())
 }

@@ -87,8 +87,11 @@ pub(crate) async fn tree(round: &mut Round<'_>) -> Result<()> {
     let (nodes, blocks, capacity) = (round.size(600, 500_000), round.blocks(), round.size(8, 64));
     let device = &round.device;
     let (mut sum, mut counts) = (device.zeros::<u64>(1).await?, device.zeros::<u32>(1024).await?);
-    let launch =
-        device.launch(spawn::tree(), blocks, ((&mut sum, &mut counts), nodes, device.backlog(capacity)));
+    let launch = device.launch(
+        spawn::tree::<8, 4, 64>(),
+        blocks,
+        ((&mut sum, &mut counts), nodes, device.backlog(capacity)),
+    );
     let (given, is_given) = tokio::sync::oneshot::channel();
     tokio::select! {
         ended = launch.map(|_| _ = given.send(())).into_future() => ended?,
