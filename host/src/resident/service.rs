@@ -461,7 +461,6 @@ impl Guest for Service {
     fn tend(self: Arc<Self>) -> Option<Duration> {
         self.renew(&self.runtime.upgrade()?);
         self.rings.collect_all();
-        self.kept.prune();
         self.line.advance(self.rings.room());
         let state = lock(&self.state);
         let kept =
