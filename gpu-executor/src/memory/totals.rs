@@ -16,8 +16,8 @@ use crate::{Float, Group, Message};
 /// Tasks can also write its rows, and [read](Self::written) them again, any number of times. That suits a KV cache, or the
 /// activations between the phases of a kernel.
 ///
-/// The warps of a warpgroup wait for each other in `written` and `clear`, and not in `add`, `set` or `scatter`. So one of the first two
-/// must come before a warp changes a row that another has loaded or written.
+/// The warps of a warpgroup wait for each other in `written` and `clear`, and not in `add`, `set`, `scatter` or `gather`. So one of the first two
+/// must come between two warps' uses of a row, unless both read or both add.
 #[derive(Clone, Copy, Message)]
 #[message(whole)]
 pub struct Totals<T: Float>(pub(crate) Matrix<T>);
@@ -39,6 +39,18 @@ impl<T: Float> Totals<T> {
         group::meet(G::WARPS);
         copy::fence_global();
         self.0.into()
+    }
+
+    /// The two values at each lane's row and from its column on, which is rounded down to an even one. Outside they are zero.
+    pub fn gather(self, at: Lanes<(u32, u32)>) -> Lanes<[f32; 2]> {
+        let pairs = arch::per_lane(|lane| {
+            let (inside, address) = self.0.locate(at.at(lane).0, at.at(lane).1 & !1);
+            // SAFETY: only an aligned part of a unit inside the matrix is read.
+            let bits = unsafe { global::load_bits_if(inside, address, 2 * size_of::<T>()) };
+            [bits, bits >> (8 * T::BYTES)].map(|bits| T::from_word(bits as u32).widen())
+        });
+        arch::sync_warp();
+        pairs
     }
 
     /// Rounds each lane's two values to `T`, and writes them at its row and from its column on, which is rounded down to an even one. What

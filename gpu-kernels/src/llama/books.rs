@@ -69,7 +69,7 @@ const RECORD: u32 = STOPS + MAX_STOPS as u32;
 pub struct Progress {
     /// The positions that are in the cache.
     pub cached: u32,
-    /// The one that its next decode takes in.
+    /// The one that its next decode takes in. Before a tail, that token's row in the prefill.
     pub token: u32,
     /// The length of its prompt.
     pub prompt: u32,

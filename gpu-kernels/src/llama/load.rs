@@ -7,7 +7,7 @@ use gpu_executor::{GlobalTile, Group, Lanes, Published, Sender, Warp, bf16, task
 
 use super::books::STEP;
 use super::model::{Model, PAGE, PANEL, Phase, Weights};
-use super::step::{BATCH, Boxes, Entry, Header, Meeting, Room, Signal, Step, crew};
+use super::step::{BATCH, Boxes, Entry, Header, Kind, Meeting, Room, Signal, Step, crew};
 use super::{decode, prefill};
 
 type Stages = Sender<Room, Warp>;
@@ -31,18 +31,18 @@ pub async fn load(
         published.wait(warp).await;
         let entries = books.fours(warp.lanes().map(|lane| Some(STEP + 4 + 4 * lane)));
         let entries = entries.map(|[seat, position, page, tokens]| Entry { seat, position, page, tokens });
-        let [count @ (1..), is_prefill, has_filters, _] = books.four(warp, STEP) else { return Some(()) };
+        let [count @ (1..), kind, has_filters, _] = books.four(warp, STEP) else { return Some(()) };
         let splits = warp
             .lanes()
             .zip(entries)
             .map(|(lane, entry)| if lane < count { model.sizes.splits(entry.position) } else { 0 });
         let jobs = warp.sum(splits) * model.sizes.kv_heads;
-        let header = Header { count, is_prefill: is_prefill != 0, has_filters: has_filters != 0, jobs };
+        let header = Header { count, kind: Kind::from_word(kind), has_filters: has_filters != 0, jobs };
         steps.reserve().await?.fill((header, entries.map(|entry| [entry])));
-        if header.is_prefill {
+        if header.kind == Kind::Prefill {
             load_prefill(warp, model, (count, entries), &mut stages, &mut phases).await?;
         } else {
-            load_decode(warp, (model, matrices), (count, entries), &mut stages).await?;
+            load_decode(warp, (model, matrices), (header, entries), &mut stages).await?;
         }
     }
 }
@@ -52,11 +52,11 @@ pub async fn load(
 async fn load_decode(
     warp: Warp,
     (model, [qkv, output, gate_up, down]): (&Model, [StripMatrix<bf16>; 4]),
-    (count, entries): (u32, Lanes<Entry>),
+    (Header { count, kind, .. }, entries): (Header, Lanes<Entry>),
     stages: &mut Stages,
 ) -> Option<()> {
     let cache = model.workspace.cache.written(warp);
-    for number in 0..model.sizes.layers * 4 + 1 {
+    for number in decode::phases(model.sizes, kind) {
         let model = &model.afresh();
         let (sizes, (phase, layer)) = (model.sizes, model.sizes.phase(number));
         let matrix = match phase {

@@ -2,7 +2,7 @@
 //!
 //! The last block runs the [`scheduler`]: a task for each sequence, and a batcher that says who is in each **step**. All blocks
 //! then run that step through the layers. It is a [`prefill`] of some pages of prompts, or a [`decode`] of one token for each of up to 32
-//! sequences.
+//! sequences. A prefill that ends prompts is followed by its **tail**, a decode of the last layer alone, which gives their first tokens.
 //!
 //! ```text
 //! host --requests--> accept --spawn--> sequence x 64 --tokens--> host
@@ -12,7 +12,7 @@
 //!                                          batcher --steps--> every block's load --stages--> compute x 2
 //! ```
 //!
-//! The order of every sum is fixed by the model's shape and a token's position. So a sequence's tokens do not depend on its neighbours.
+//! The order of every sum is fixed by the model's shape, a token's position and the length of its prompt. So a sequence's tokens do not depend on its neighbours.
 
 mod books;
 mod cache;
@@ -39,7 +39,7 @@ use gpu_executor::{
 use decode::{PATCHES, Peaks, Scratch};
 use model::Model;
 use scheduler::{Batcher, Scheduler, Sequence, Signals};
-use step::{Meeting, Room, Signal, Stages, Step};
+use step::{Kind, Meeting, Room, Signal, Stages, Step};
 
 /// Each of three workers runs so many sequences.
 const SLOTS: usize = SEQUENCES.div_ceil(3) as usize;
@@ -95,7 +95,7 @@ async fn compute(
     let [mut phases, mut records, mut logits] =
         [Signal::Phases, Signal::Records, Signal::Logits].map(|signal| Meeting::new(model.signal(signal)));
     while let Some(step) = steps.recv().await {
-        if step.0.get().is_prefill {
+        if step.0.get().kind == Kind::Prefill {
             prefill::prefill(group, &model.afresh(), &step, &mut stages, &mut phases).await?;
         } else {
             decode::decode(group, &model.afresh(), &step, (&mut stages, &mut scratch), &mut records).await?;

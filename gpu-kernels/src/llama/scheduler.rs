@@ -16,7 +16,7 @@ use gpu_executor::{
 use super::books::{Books, Generation, LINES, Ledger, PAGE, Progress, SEATS, STEP};
 use super::model::Model;
 use super::sampler::{FAILED, Sampler, winner};
-use super::step::{BATCH, Entry, Meeting, Signal, crew};
+use super::step::{BATCH, Entry, Kind, Meeting, Signal, crew};
 
 /// How many run at once. The host holds back further requests.
 pub const SEQUENCES: u32 = 64;
@@ -145,8 +145,7 @@ impl Scheduler {
                     self.books.write_prompt(warp, sequence.seat, sequence.prompt);
                     sequence.next = sequence.prompt.len();
                     self.lengths.atomics().swap(warp, sequence.seat, sequence.next);
-                    // The prompt's last token is decoded, which gives the first logits.
-                    let join = if sequence.next > 1 {
+                    let join = if prefilled(sequence.next) > 0 {
                         Command::Prefill(sequence.seat)
                     } else {
                         Command::Decode(sequence.seat)
@@ -173,7 +172,7 @@ impl Scheduler {
         }
     }
 
-    /// Publishes steps until the stay ends, and at least one if there is work. Only one of the workers' warps has a batcher.
+    /// Publishes steps until the stay ends: at least one if there is work, and no prefill without its tail. Only one of the workers' warps has a batcher.
     #[allow(clippy::manual_async_fn, reason = "as above")]
     pub fn batch(self, warp: Warp, mut batcher: Option<Batcher>) -> impl Future<Output = ()> {
         async move {
@@ -185,7 +184,9 @@ impl Scheduler {
                 let command = match self.commands.try_recv(warp) {
                     Ok(command) => Some(command),
                     Err(TryRecvError::Empty) if batcher.is_idle() => self.commands.recv(warp).await,
-                    Err(TryRecvError::Closed) if batcher.is_idle() || has_stepped => None,
+                    Err(TryRecvError::Closed) if batcher.is_idle() || has_stepped && !batcher.owes_tail() => {
+                        None
+                    }
                     Err(_) => {
                         batcher.step(warp).await;
                         batcher.take_tokens(warp, self.lengths);
@@ -240,6 +241,11 @@ fn is_last_block(warp: Warp) -> bool {
     warp.block() + 1 == warp.blocks()
 }
 
+/// How many of a prompt's tokens go through a prefill. A last one that would have a page to itself is decoded instead.
+fn prefilled(prompt: u32) -> u32 {
+    prompt - u32::from(prompt % PAGE == 1)
+}
+
 type Line = Deque<u8, { SEATS as usize }>;
 
 /// Picks the steps. Prompts go in the order in which they came, and decodes take turns with them and with each other.
@@ -250,11 +256,12 @@ pub struct Batcher {
     room: u32,
     prompts: Line,
     decoding: Line,
-    /// The seats of the last decode or the next.
+    /// The seats of the last decode or the next. After a prefill, those of its tail.
     batch: Vec<u8, { BATCH as usize }>,
     /// For each of those, its progress and the place of its next token.
     ahead: Lanes<(Progress, u32)>,
-    was_prefill: bool,
+    /// That of the last step.
+    kind: Kind,
     published: Counter,
     done: Meeting,
 }
@@ -269,7 +276,7 @@ impl Batcher {
             decoding: Line::new(),
             batch: Vec::new(),
             ahead: warp.splat(Default::default()),
-            was_prefill: false,
+            kind: Kind::Decode,
             published: model.signal(Signal::Published),
             done: Meeting::new(model.signal(Signal::Done)),
         }
@@ -283,6 +290,10 @@ impl Batcher {
         !(self.decoding.is_empty() && self.batch.is_empty())
     }
 
+    fn owes_tail(&self) -> bool {
+        self.kind == Kind::Prefill && !self.batch.is_empty()
+    }
+
     /// Publishes a step, and gives its end.
     fn step(&mut self, warp: Warp) -> impl Future<Output = ()> + use<> {
         let entries = self.pick(warp);
@@ -293,15 +304,21 @@ impl Batcher {
 
     /// Gives each entry of the next step, but for its page.
     fn pick(&mut self, warp: Warp) -> Lanes<Option<Entry>> {
-        let is_turn_of_decodes = self.was_prefill && self.has_decodes();
-        self.was_prefill = !self.prompts.is_empty() && !is_turn_of_decodes;
-        if self.was_prefill {
+        self.kind = match self.kind {
+            _ if self.owes_tail() => Kind::Tail,
+            _ if self.prompts.is_empty() => Kind::Decode,
+            Kind::Prefill | Kind::Tail if self.has_decodes() => Kind::Decode,
+            _ => Kind::Prefill,
+        };
+        if self.kind == Kind::Prefill {
+            self.requeue(u32::MAX);
             return self.pick_pages(
                 warp,
                 if self.has_decodes() { self.room.min(PAGES_BETWEEN_TOKENS) } else { self.room },
             );
         }
-        while !self.batch.is_full()
+        while self.kind == Kind::Decode
+            && !self.batch.is_full()
             && let Some(seat) = self.decoding.pop_front()
         {
             _ = self.batch.push(seat);
@@ -319,8 +336,8 @@ impl Batcher {
         while count < room
             && let Some(seat) = self.prompts.front().map(|&seat| u32::from(seat))
         {
-            let progress @ Progress { cached, prompt, .. } = books.progress_of(warp, seat);
-            let end = (prompt - 1).min(cached + (room - count) * PAGE);
+            let mut progress @ Progress { cached, prompt, .. } = books.progress_of(warp, seat);
+            let end = prefilled(prompt).min(cached + (room - count) * PAGE);
             entries = warp.lanes().zip(entries).map(move |(lane, earlier)| {
                 let position = lane
                     .checked_sub(count)
@@ -333,20 +350,23 @@ impl Batcher {
                     tokens: PAGE.min(end - position),
                 }))
             });
-            books.set_progress(
-                warp.lanes().map(|lane| (lane == 0).then_some((seat, Progress { cached: end, ..progress }))),
-            );
-            count += (end - cached).div_ceil(PAGE);
-            if end == prompt - 1 {
+            progress.cached = end.min(prompt - 1);
+            if end == prompt {
+                progress.token = count * PAGE + progress.cached - cached;
+                self.prompts.pop_front();
+                _ = self.batch.push(seat as u8);
+            } else if end == prefilled(prompt) {
                 self.prompts.pop_front();
                 _ = self.decoding.push_front(seat as u8);
             }
+            books.set_progress(warp.lanes().map(|lane| (lane == 0).then_some((seat, progress))));
+            count += (end - cached).div_ceil(PAGE);
         }
         entries
     }
 
     fn publish(&mut self, warp: Warp, entries: Lanes<Option<Entry>>) {
-        let (books, is_prefill) = (self.books, self.was_prefill);
+        let (books, is_prefill) = (self.books, self.kind == Kind::Prefill);
         let samplers = books.samplers(self.seats(warp));
         let [pages, next_pages] = [0, u32::from(!is_prefill)].map(|ahead| {
             books.pages(
@@ -361,7 +381,7 @@ impl Batcher {
         books.write(
             warp,
             STEP,
-            [count, is_prefill.into(), warp.any(samplers.map(Sampler::has_filters)).into()],
+            [count, self.kind as u32, warp.any(samplers.map(Sampler::has_filters)).into()],
         );
         self.ballots.scatter(warp.lanes().map(|lane| Some((lane, 0))));
         self.published.add(warp, 1);
@@ -373,7 +393,7 @@ impl Batcher {
 
     /// Hands each sequence of the batch its token. Those that can go on stay, unless others wait.
     fn take_tokens(&mut self, warp: Warp, lengths: Counters) {
-        if self.was_prefill {
+        if self.kind == Kind::Prefill {
             return;
         }
         let tokens = self.ballots.gather(warp.lanes().map(Some)).map(winner);
@@ -421,11 +441,7 @@ impl Batcher {
     fn finish(&mut self, warp: Warp) {
         let books = self.books;
         self.requeue(u32::MAX);
-        books.write(
-            warp,
-            LINES,
-            [self.prompts.len() as u32, self.decoding.len() as u32, self.was_prefill.into()],
-        );
+        books.write(warp, LINES, [self.prompts.len() as u32, self.decoding.len() as u32, self.kind as u32]);
         for (at, &seat) in (LINES + 4..).zip(self.prompts.iter().chain(&self.decoding)) {
             books.write(warp, at, [seat.into()]);
         }
@@ -435,7 +451,7 @@ impl Batcher {
 
     fn restore(&mut self, warp: Warp) {
         let books = self.books;
-        let [prompts, decoding, was_prefill, _] = books.four(warp, LINES);
+        let [prompts, decoding, kind, _] = books.four(warp, LINES);
         for first in (0..prompts + decoding).step_by(Warp::LANES as usize) {
             let seats = books.words.gather(warp.lanes().map(|lane| Some(LINES + 4 + first + lane)));
             for at in first..(prompts + decoding).min(first + Warp::LANES) {
@@ -443,6 +459,6 @@ impl Batcher {
                 _ = line.push_back(warp.broadcast(seats, at) as u8);
             }
         }
-        self.was_prefill = was_prefill != 0;
+        self.kind = Kind::from_word(kind);
     }
 }

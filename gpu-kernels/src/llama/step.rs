@@ -19,15 +19,34 @@ pub struct Entry {
     pub position: u32,
     /// The page that has that position.
     pub page: u32,
-    /// The token, or how many the page has.
+    /// The token, or how many the page has. In a tail, the token's row in the prefill.
     pub tokens: u32,
+}
+
+/// What a step does.
+#[derive(Clone, Copy, PartialEq, Plain)]
+pub enum Kind {
+    Decode,
+    Prefill,
+    /// A decode from the last layer on, for the last token of each prompt that the prefill before it has ended.
+    Tail,
+}
+
+impl Kind {
+    pub fn from_word(word: u32) -> Self {
+        match word {
+            0 => Self::Decode,
+            1 => Self::Prefill,
+            _ => Self::Tail,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Plain)]
 pub struct Header {
     /// How many entries it has.
     pub count: u32,
-    pub is_prefill: bool,
+    pub kind: Kind,
     /// Whether any sequence samples with top-k, top-p or min-p.
     pub has_filters: bool,
     /// Those of decode attention, in each layer.

@@ -1,8 +1,8 @@
 //! Products in flight, turns, tickets and totals, in the forms that attention and the experts do not use.
 
 use gpu_executor::{
-    Atomics, Group, Matrix, Pipe, Product, Receiver, RegisterTile, Roles, RowValues, Sender, Side, Tile,
-    Totals, Turns, Warp, Warpgroup, f16, kernel, task,
+    Atomics, Float, Group, Matrix, Pipe, Product, Receiver, RegisterTile, Roles, RowValues, Sender, Side,
+    Tile, Totals, Turns, Warp, Warpgroup, f16, kernel, task,
 };
 
 type Square = Tile<f16, 64, 64>;
@@ -52,6 +52,14 @@ pub async fn flips(group: Warpgroup, x: Matrix<f32>, y: Totals<f32>) {
     y.set(rows.map(|row| 64 + row), 0, values);
     y.clear(group, 64..128);
     y.add(rows.map(|row| 64 + row), 0, flipped);
+}
+
+/// Swaps the two values of each pair in the first row of `y`, and adds those of the second.
+#[kernel(T = [f16, f32])]
+pub async fn swaps<T: Float>(warp: Warp, y: Totals<T>) {
+    let [upper, lower] = [0, 1].map(|row| y.gather(warp.lanes().map(move |lane| (row, 2 * lane + row))));
+    let pairs = upper.zip(lower).map(|([a, b], [c, d])| [b + c, a + d]);
+    y.scatter(warp.lanes().zip(pairs).map(|(lane, pair)| Some((0, 2 * lane, pair))));
 }
 
 /// The first note counts the others.

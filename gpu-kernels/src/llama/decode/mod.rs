@@ -9,7 +9,7 @@ mod relays;
 mod residual;
 
 pub use attend::{Peaks, Scratch};
-pub use plan::{PATCHES, batches, first_strip, jobs, passes};
+pub use plan::{PATCHES, batches, first_strip, jobs, passes, phases};
 
 use gpu_executor::raw::warp::opaque;
 use gpu_executor::strip::{Dots, PATCH_SIDE, Patch, Relay, STRIP_COLUMNS, Strip, Vectors};
@@ -35,7 +35,7 @@ pub async fn decode(
     let relay = || Relays::new(model, side.count).of_row(side.top);
     residual::embed(group, model, step, side, relay());
     let mut first = 0;
-    for number in 0..=sizes.layers * 4 {
+    for number in phases(sizes, step.0.get().kind) {
         let model = &model.afresh();
         let (sizes, (phase, layer)) = (model.sizes, model.sizes.phase(number));
         multiply(group, model, (step, side), (number, relay().split(first).1), (stages, &mut scratch.dots))

@@ -6,6 +6,7 @@ use gpu_executor::strip::PATCH_SIDE;
 use gpu_executor::{Group, Warpgroup};
 
 use crate::llama::model::{PANEL, Phase, Sizes};
+use crate::llama::step::Kind;
 use crate::strips::in_batches;
 
 /// Those of a batch. With more, the ring would lose a stage.
@@ -14,6 +15,12 @@ pub const PATCHES: u32 = 3;
 pub const HEADS_AT_ONCE: u32 = 8;
 /// Until they would be more than fill a GPU, the parts of a context have at most so many stages.
 const SPLIT_STAGES: u32 = 10;
+
+/// Their numbers. Attention comes after each [`Phase::Qkv`].
+pub fn phases(sizes: Sizes, kind: Kind) -> Range<u32> {
+    let all = sizes.layers * 4;
+    (if kind == Kind::Tail { all - 4 } else { 0 })..all + 1
+}
 
 /// This block's. The first blocks have as many as any must, which leaves the last free for attention. A patch of the gate is followed by that of the up projection.
 pub fn patches(group: impl Group, sizes: Sizes, phase: Phase) -> Range<u32> {

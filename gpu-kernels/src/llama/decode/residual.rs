@@ -5,25 +5,29 @@
 use gpu_executor::strip::{PATCH_SIDE, Patch, Relay};
 use gpu_executor::{Float, Group, Lanes, Warpgroup, bf16, task, unroll};
 
-use super::plan::Side;
+use super::plan::{Side, phases};
 use crate::llama::model::{Model, Phase, Sizes};
-use crate::llama::step::{BATCH, Step, across, lanes};
+use crate::llama::step::{BATCH, Kind, Step, across, lanes};
 
 /// One patch of it, and the weights of the norm that follows.
 type Carried = [Patch; 2];
 
-/// Starts its share from the tokens' embeddings, and sends it.
+/// Starts its share from the tokens' embeddings, or in a tail from the prefill's residual, and sends it.
 pub fn embed(group: Warpgroup, model: &Model, step: &Step, side: Side, relay: Relay<bf16>) {
-    let (top, entries, embedding) = (side.top, &step.1, model.weights.embedding);
+    let (top, entries, embedding, kind) = (side.top, &step.1, model.weights.embedding, step.0.get().kind);
     for patch in side
         .batches(group, model.sizes, Phase::Down)
         .filter_map(|(patches, is_own)| is_own.then_some(patches.start))
     {
-        let values = Patch::places(group).map(|(row, column)| {
-            let token = entries.at((top + row) % BATCH).tokens;
-            [0, 1].map(|offset| embedding.get(token, patch * PATCH_SIDE + column + offset).widen())
-        });
-        send(group, model, patch, [Patch::from_lanes(group, values), weights(group, model, patch, 0)], relay);
+        let places = Patch::places(group)
+            .map(|(row, column)| (entries.at((top + row) % BATCH).tokens, patch * PATCH_SIDE + column));
+        let values = match kind {
+            Kind::Tail => model.workspace.residual.gather(places),
+            _ => places
+                .map(|(token, column)| [0, 1].map(|offset| embedding.get(token, column + offset).widen())),
+        };
+        let norm = weights(group, model, patch, phases(model.sizes, kind).start / 2);
+        send(group, model, patch, [Patch::from_lanes(group, values), norm], relay);
     }
 }
 

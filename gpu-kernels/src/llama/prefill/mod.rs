@@ -1,4 +1,4 @@
-//! Some pages of prompts, as GEMMs and attention. It only fills the cache, so it ends with the last layer's keys and values.
+//! Some pages of prompts, as GEMMs and attention. It ends with the last layer's keys and values, since only a prompt's last token needs the rest.
 //!
 //! Each entry of the step is 64 rows, and a block's tile has one for each warpgroup. All blocks meet between phases.
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use gpu_executor::f16;
 use gpu_host::{Device, Layout, Simulator};
-use gpu_test_kernels::tiles::{flips, keeps_its_turn, squares, takes_turns};
+use gpu_test_kernels::tiles::{flips, keeps_its_turn, squares, swaps, takes_turns};
 
 use crate::hangs::Deadline;
 use crate::harness::{fails_with, notes, tests};
@@ -14,6 +14,7 @@ use crate::harness::{fails_with, notes, tests};
 tests! {
     two_products_in_flight_agree_in_both_forms: 4,
     a_warpgroup_sees_its_own_totals: 8,
+    lanes_read_pairs_of_totals: 1,
     turns_alternate_until_a_side_is_gone: 16,
     a_turn_that_never_comes_is_named: 1,
     a_kernel_that_needs_too_much_shared_memory_is_refused: 1,
@@ -41,6 +42,18 @@ async fn a_warpgroup_sees_its_own_totals(device: Device, mut rng: Rng) -> Result
     device.launch(flips(), 1, (device.upload((64, 64), &x), &mut y)).await?;
     let flipped: Vec<_> = x.rchunks(64).flatten().copied().collect();
     ensure!(y.to_host_vec().await? == flipped.repeat(2));
+    Ok(())
+}
+
+async fn lanes_read_pairs_of_totals(device: Device, _: Rng) -> Result<()> {
+    let values = Vec::from_iter((0..16u8).map(f32::from));
+    let mut wide = device.upload((2, 8), &values).await?;
+    device.launch(swaps::<f32>(), 1, (&mut wide,)).await?;
+    ensure!(wide.to_host_vec().await?[..8] == [9.0, 9.0, 13.0, 13.0, 17.0, 17.0, 21.0, 21.0]);
+    // Its second row is outside.
+    let mut narrow = device.upload((1, 8), Vec::from_iter((0..8u8).map(f16::from))).await?;
+    device.launch(swaps::<f16>(), 1, (&mut narrow,)).await?;
+    ensure!(narrow.to_host_vec().await? == [1u8, 0, 3, 2, 5, 4, 7, 6].map(f16::from));
     Ok(())
 }
 

@@ -59,7 +59,7 @@ async fn logits_have_the_same_bits_in_any_batch(device: Device, mut rng: Rng) ->
     let (shapes, lens) = match device.is_simulated() {
         true => (
             vec![Shape { head_size: 128, inner: 200, ..SMALLEST }],
-            [vec![300, 70], vec![1; 17], vec![2]].concat(),
+            [vec![300, 70], vec![1; 17], vec![2, 65, 3]].concat(),
         ),
         false => (
             [64, 128]
@@ -72,7 +72,10 @@ async fn logits_have_the_same_bits_in_any_batch(device: Device, mut rng: Rng) ->
                     ..TINY
                 })
                 .to_vec(),
-            (0..70).map(|number| 1 + rng.usize(..2048 >> (number % 6))).collect(),
+            // Those that end with the first token of a page go through a whole decode.
+            (0..70)
+                .map(|number| 1 + (rng.usize(..2048 >> (number % 6)) & if number % 5 < 2 { !63 } else { !0 }))
+                .collect(),
         ),
     };
     for shape in shapes {

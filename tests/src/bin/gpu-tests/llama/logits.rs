@@ -61,7 +61,8 @@ async fn logits_match_a_plain_reference(device: Device, mut rng: Rng) -> Result<
         Shape { hidden: 2064, inner: 20, heads: (1, 1), head_size: 32, vocabulary: 20, ..TINY },
         Shape { inner: 2100, heads: (2, 1), head_size: 128, ..TINY },
     ] {
-        compare(&device, &mut rng, shape, &[1, 10][usize::from(device.is_simulated())..]).await?;
+        // The first token of a page is decoded through all layers, and any other through the last.
+        compare(&device, &mut rng, shape, &[1, 10, 65][..3 - usize::from(device.is_simulated())]).await?;
     }
     Ok(())
 }
